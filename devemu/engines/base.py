@@ -1,0 +1,83 @@
+"""What the host needs of an engine. The host also keeps the device clock, while it waits."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from devemu.machine.interface import NEVER, Cell
+from devemu.runtime.system import System
+
+
+class Stop(Enum):
+    """Why `Engine.run` returned."""
+
+    DONE = auto()
+    STUCK = auto()
+    """Every actor is blocked, and none has a deadline."""
+    DIED = auto()
+    STILL_RUNNING = auto()
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Where an actor runs."""
+
+    pid: int
+    host_cpu: int | None
+
+
+@dataclass(frozen=True)
+class Death:
+    """The end of one of the device's processes."""
+
+    name: str
+    pid: int
+    actor: int | None
+    """The one that it was running, if any."""
+    exit_code: int
+    """Negative for a signal."""
+
+
+class Engine(ABC):
+    system: System
+
+    @abstractmethod
+    def start(self, threads: int) -> None:
+        """Have ctrl, the cores and at least so many AICPU threads alive."""
+
+    @abstractmethod
+    def run(self, remaining: Cell, seconds: float) -> Stop:
+        """Let the device work until `remaining` is zero, for at most about so much wall time."""
+
+    @abstractmethod
+    def halt(self) -> None:
+        """End every actor where it stands. The block keeps its contents."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def seat(self, actor: int) -> Seat: ...
+
+    @abstractmethod
+    def death(self) -> Death | None:
+        """The first since `start`."""
+
+    @abstractmethod
+    def running_stacks(self) -> dict[int, str]:
+        """The Python stack of each actor that is not blocked."""
+
+    @abstractmethod
+    def _ring(self, actor: int) -> None: ...
+
+    def _advance_clock(self) -> bool:
+        """With every actor blocked, jump to the earliest deadline. Return False if there is none."""
+        header = self.system.header
+        deadlines, waiting = header.actors.column("deadline"), header.actors.column("waits_for") != 0
+        earliest = int(deadlines.min(where=waiting, initial=NEVER))
+        if earliest == NEVER:
+            return False
+        header.clock = max(header.clock, earliest)
+        for actor in (waiting & (deadlines <= header.clock)).nonzero()[0].tolist():
+            self._ring(actor)
+        return True

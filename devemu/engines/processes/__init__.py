@@ -1,0 +1,1 @@
+"""The process engine: real pinned processes on real atomics."""

@@ -1,0 +1,42 @@
+"""The shared block as a memfd: it has no name to leak, and untouched pages cost nothing."""
+
+import mmap
+import os
+
+import _devemu
+from devemu.findings import InputError
+from devemu.machine.interface import Cell, Counters, Memory
+from devemu.profile.units import show_size
+
+MEMFD_NAME = "devemu"
+
+
+def map_new_block(size: int) -> tuple[int, mmap.mmap]:
+    descriptor = os.memfd_create(MEMFD_NAME)
+    try:
+        os.ftruncate(descriptor, size)
+        return descriptor, map_block(descriptor)
+    except OSError as error:
+        os.close(descriptor)
+        raise InputError(
+            f"cannot map the device's {show_size(size)} of address space, most of which is never touched: "
+            f"{error.strerror}. Is `ulimit -v` or `ulimit -f` set?"
+        ) from None
+
+
+def map_block(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
+    mapping = mmap.mmap(descriptor, 0, access=access)
+    mapping.madvise(mmap.MADV_DONTDUMP)
+    return mapping
+
+
+class SharedMemory(Memory):
+    def __init__(self, mapping: mmap.mmap) -> None:
+        super().__init__(mapping)
+        self.block = _devemu.Block(mapping)
+
+    def cell(self, address: int) -> Cell:
+        return self.block.cell(address)
+
+    def counters(self, address: int, length: int) -> Counters:
+        return self.block.counters(address, length)

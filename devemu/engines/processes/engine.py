@@ -1,0 +1,193 @@
+"""The host's side of the process engine."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Pipe
+from typing import Any
+
+from devemu.engines.base import Death, Engine, Seat, Stop
+from devemu.engines.processes import pinning, stacks
+from devemu.engines.processes.block import SharedMemory, map_new_block
+from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan, plan_processes
+from devemu.machine.actors import HOST, STAND_IN
+from devemu.machine.interface import Cell
+from devemu.machine.layout import Regions
+from devemu.runtime.system import Configuration, System
+
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv.pop());"
+    "from devemu.engines.processes.boot import main; main()"
+)
+# A core is one thread. A pool of BLAS threads in each worker would only fight for its one CPU.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ANSWER_SECONDS = 120.0
+_CHECK_SECONDS = 0.2
+
+
+class _BootProcess:
+    """Leads a session of its own: Ctrl-C reaches only the caller, and one signal ends the whole device."""
+
+    def __init__(self, descriptor: int, configuration: bytes) -> None:
+        self._connection, theirs = Pipe()
+        arguments = [descriptor, theirs.fileno(), os.getpid(), json.dumps(list(map(str, sys.path)))]
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # the caller's standard output is its own
+                pass_fds=(descriptor, theirs.fileno()),
+                env=os.environ | _ONE_THREAD | {"SPT_NOENV": "1"},
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+        with suppress(ConnectionError):
+            self._connection.send_bytes(configuration)
+
+    def ask(self, request: list[ProcessPlan] | None, seconds: float = _ANSWER_SECONDS) -> Any:
+        """Raises ConnectionError if there is no answer."""
+        with suppress(EOFError):
+            self._connection.send(request)
+            deadline = time.monotonic() + seconds
+            while self.exit_code() is None and time.monotonic() < deadline:
+                if self._connection.poll(_CHECK_SECONDS):
+                    return self._connection.recv()
+        raise ConnectionError("the device's boot process does not answer; any reason is on standard error")
+
+    def exit_code(self) -> int | None:
+        """Does not reap it: until then, the id of its process group cannot go to another."""
+        try:
+            end = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:  # the caller reaps its own children
+            return 255
+        return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
+
+    def end(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._process.wait()
+        self._connection.close()
+
+
+class ProcessEngine(Engine):
+    def __init__(self, configuration: Configuration, pickled: bytes, host_cpus: list[int] | None = None) -> None:
+        """`pickled` is the configuration, as `load_calls` reads it."""
+        self._pickled = pickled
+        self._cpus = host_cpus or pinning.host_cpus()
+        self._workers = min(len(self._cpus), pinning.cpu_quota() or len(self._cpus))
+        self._descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        memory = SharedMemory(mapping)
+        self._block = memory.block
+        self.system = System(memory, configuration)
+        self._boot: _BootProcess | None = None
+        self._plans: list[ProcessPlan] = []
+        self._pids: dict[int, int] = {}
+        self._homes: dict[int, ProcessPlan] = {}
+        self._threads = 0
+
+    def start(self, threads: int) -> None:
+        if threads <= self._threads:
+            return
+        self._boot = self._boot or _BootProcess(self._descriptor, self._pickled)
+        plans = plan_processes(self.system.profile, self._cpus, self._workers, threads)[len(self._plans) :]
+        self._threads = threads
+        for plan in plans:
+            self._plans.append(plan)
+            for actor in plan.actors:
+                self._homes[actor] = plan
+                self._block.seat(actor, plan.number)
+                self._block.ring(actor)
+        try:
+            self._pids.update(zip((plan.number for plan in plans), self._boot.ask(plans), strict=True))
+        except ConnectionError:
+            if len(plans) == len(self._plans):
+                raise  # otherwise it was alive before, and `run` reports its death
+
+    def run(self, remaining: Cell, seconds: float) -> Stop:
+        deadline = time.monotonic() + seconds
+        remaining.subscribe(HOST)
+        try:
+            while remaining.load():
+                if self._block.quiet() and remaining.load() and not self.death():
+                    if not self._advance_clock():
+                        # A process that has just been killed in its sleep looks like one that waits.
+                        return Stop.DIED if self._has_lost_a_process() else Stop.STUCK
+                elif self._ended_members():
+                    return Stop.DIED
+                elif not self._block.take(HOST, max(0, min(deadline - time.monotonic(), _CHECK_SECONDS))):
+                    if self.death():
+                        return Stop.DIED
+                if time.monotonic() > deadline and remaining.load():
+                    return Stop.STILL_RUNNING
+            return Stop.DONE
+        finally:
+            remaining.unsubscribe(HOST)
+
+    def _has_lost_a_process(self) -> bool:
+        assert self._boot
+        with suppress(ConnectionError):
+            self._boot.ask([])  # it looks for deaths before it answers
+        return self.death() is not None
+
+    def _ended_members(self) -> list[ProcessPlan]:
+        processes = self.system.header.processes
+        return [plan for plan in self._plans if processes[plan.number].ended.load()]
+
+    def death(self) -> Death | None:
+        for plan in self._ended_members():
+            state = self.system.header.processes[plan.number]
+            return Death(plan.name, self._pids.get(plan.number, 0), state.actor or None, state.exit_code)
+        if self._boot and (exit_code := self._boot.exit_code()) is not None:
+            return Death(BOOT_NAME, self._boot.pid, None, exit_code)
+        return None
+
+    def seat(self, actor: int) -> Seat:
+        plan = self._homes[actor]
+        return Seat(self._pids.get(plan.number, 0), plan.host_cpu)
+
+    def running_stacks(self) -> dict[int, str]:
+        header = self.system.header
+        running = {}
+        for plan in self._plans:
+            actor = header.processes[plan.number].actor
+            if plan.number != STAND_IN and actor and not header.actors[actor].waits_for:
+                running[actor] = plan.number
+                with suppress(ProcessLookupError):
+                    os.kill(self._pids[plan.number], stacks.DUMP_SIGNAL)
+        # A dump has no end mark, so wait until all have begun and none grows. A stopped process gives none.
+        dumps: list[bytes] = []
+        for _ in range(20):
+            time.sleep(0.025)
+            before, dumps = dumps, [stacks.raw_dump(self.system, process) for process in running.values()]
+            if all(dumps) and dumps == before:
+                break
+        return {actor: stacks.read_stack(self.system, process) for actor, process in running.items()}
+
+    def halt(self) -> None:
+        self._threads, self._plans = 0, []
+        if self._boot:
+            try:
+                self._boot.ask(None, seconds=5)
+            except BaseException as error:
+                self._end_boot()
+                if not isinstance(error, ConnectionError):
+                    raise
+
+    def close(self) -> None:
+        try:
+            self.halt()
+        finally:
+            self._end_boot()
+            os.close(self._descriptor)
+
+    def _end_boot(self) -> None:
+        boot, self._boot = self._boot, None
+        if boot:
+            boot.end()
+
+    def _ring(self, actor: int) -> None:
+        self._block.ring(actor)

@@ -1,0 +1,122 @@
+"""The life of one of the device's processes."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from signal import raise_signal
+from typing import NoReturn
+
+import psutil
+from greenlet import getcurrent, greenlet
+from setproctitle import setproctitle
+
+import _devemu
+from devemu.engines.processes import stacks
+from devemu.engines.processes.plan import ProcessPlan
+from devemu.engines.stdout import CoreStdout
+from devemu.machine.actors import STAND_IN
+from devemu.machine.interface import NEVER, Actor
+from devemu.machine.waits import Wait
+from devemu.runtime.context import Context
+from devemu.runtime.entry import live
+from devemu.runtime.signals import on_fatal_signal
+from devemu.runtime.streams import Streams
+from devemu.runtime.system import System
+
+_RAISE_AGAIN, _CARRY_ON = 1, 2  # as in signals.c
+
+
+class ProcessActor(Actor):
+    def __init__(self, system: System, block: _devemu.Block, actor: int, give_way: Callable[[], object]) -> None:
+        state = system.header.actors[actor]
+        self.id = actor
+        self._block = block
+        self._give_way = give_way
+        self._words = system.memory.words
+        self._clock = system.header.address_of("clock") // 8
+        self._waits_for = state.address_of("waits_for") // 8
+        self._deadline = state.address_of("deadline") // 8
+
+    def now(self) -> int:
+        return self._words[self._clock]
+
+    def wall_clock(self) -> int:
+        return time.monotonic_ns()
+
+    def pause(self, why: Wait, deadline: int = NEVER) -> bool:
+        words = self._words
+        words[self._deadline] = deadline
+        words[self._waits_for] = why
+        self._give_way()
+        words[self._waits_for] = 0
+        return words[self._clock] < deadline
+
+    def ring_self(self) -> None:
+        self._block.ring(self.id)
+
+    def raise_signal(self, number: int) -> None:
+        raise_signal(number)
+
+
+def run_member(system: System, block: _devemu.Block, descriptor: int, plan: ProcessPlan, boot: int) -> NoReturn:
+    _devemu.die_with_parent()
+    if os.getppid() != boot:
+        os._exit(1)
+    setproctitle(plan.name)
+    psutil.Process().cpu_affinity([plan.host_cpu])
+    sys.stdout = CoreStdout(sys.stderr)
+    if plan.number == STAND_IN:
+        _stand_in(system, block)
+    state = system.header.processes[plan.number]
+    stacks.dump_on_signal(system, descriptor, plan.number)
+    block.catch_signals(state.trap.address, plan.number, STAND_IN, stacks.DUMP_SIGNAL)
+    state.pid = os.getpid()  # tells the boot process that this one is ready
+
+    streams = Streams(system)
+    if len(plan.actors) == 1:
+        state.actor = plan.actors[0]
+        live(system, streams, ProcessActor(system, block, state.actor, partial(block.take, plan.number)))
+
+    hub = getcurrent().switch
+    resume = {
+        actor: greenlet(partial(live, system, streams, ProcessActor(system, block, actor, hub))).switch
+        for actor in plan.actors
+    }
+    words, running = system.memory.words, state.address_of("actor") // 8
+    while True:
+        for actor in block.take(plan.number):
+            words[running] = actor
+            resume[actor]()
+
+
+def _stand_in(system: System, block: _devemu.Block) -> NoReturn:
+    """Run the device's signal handler as each actor whose process has trapped."""
+    processes = system.header.processes
+    processes[STAND_IN].pid = os.getpid()
+    hub = getcurrent().switch
+    handlers: dict[int, greenlet] = {}
+
+    def handle(process: int, actor: int, number: int) -> None:
+        trap, state = processes[process].trap, system.header.actors[actor]
+        interrupted = state.waits_for, state.deadline
+        block.seat(actor, STAND_IN)
+        context = Context(system, ProcessActor(system, block, actor, hub))
+        address = None if trap.fault_address == -1 else trap.fault_address
+        fatal = on_fatal_signal(context, number, address, stacks.read_stack(system, process))
+        state.waits_for, state.deadline = interrupted
+        block.seat(actor, process)
+        trap.verdict = _RAISE_AGAIN if fatal else _CARRY_ON
+        block.resume(process)
+        block.ring(actor)
+
+    while True:
+        for actor in block.take(STAND_IN):
+            if actor in handlers:
+                handlers[actor].switch()
+        for process in processes.column("trap")["signal"].nonzero()[0].tolist():
+            state = processes[process]
+            number, state.trap.signal = state.trap.signal, 0
+            handlers[state.actor] = greenlet(handle)
+            handlers[state.actor].switch(process, state.actor, number)

@@ -1,0 +1,50 @@
+"""Which host CPUs the device's processes may use."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def host_cpus() -> list[int]:
+    """The caller's affinity set, with physical cores before their SMT siblings."""
+    allowed = sorted(psutil.Process().cpu_affinity())
+    rank: dict[int, int] = {}
+    seen: dict[str, int] = {}
+    for cpu in allowed:
+        siblings = _read(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")) or str(cpu)
+        rank[cpu] = seen[siblings] = seen.get(siblings, -1) + 1
+    return sorted(allowed, key=rank.__getitem__)
+
+
+def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:
+    """How many CPUs' worth of time the caller's control groups allow, rounded up."""
+    return min((math.ceil(quota) for quota in _quotas(root, membership)), default=None)
+
+
+def _quotas(root: Path, membership: Path) -> Iterator[float]:
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        for group in (Path(path), *Path(path).parents):
+            folder = root / controllers / group.relative_to("/")
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            with suppress(ValueError):  # absent, or "max"
+                quota, period = map(int, " ".join(_read(folder / name) for name in files).split())
+                if quota > 0:
+                    yield quota / period
+
+
+def share_of(cpus: list[int], sharer: int, sharers: int) -> list[int]:
+    """One of several users' CPUs: disjoint while they last."""
+    return cpus[sharer % len(cpus) :: sharers]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,77 @@
+"""What can go wrong: findings, the errors that carry them, and the device's own codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause of trouble. The first line of `message` names it; the rest is evidence."""
+
+    kind: str
+    message: str
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return f"{self.severity}[{self.kind}]: {self.message}"
+
+
+class DeviceError(Exception):
+    """A launch ended with a finding of severity error.
+
+    `findings` has the root cause first. `result` is the launch's `Result`, as far as it got.
+    """
+
+    def __init__(self, findings: Sequence[Finding], result: Any = None) -> None:
+        super().__init__(findings, result)
+        self.findings = list(findings)
+        self.result = result
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.findings))
+
+
+class InputError(ValueError):
+    """A mistake in what the user asked for. The command line shows it without a traceback."""
+
+
+class Status(IntEnum):
+    """What an AICPU thread returns."""
+
+    OK = 0
+    ERROR = 507000
+    INVALID_RUN_MODE = 107000
+    TIMEOUT_CORETASK = 107020
+    TIMEOUT_SYNC_CORE_FINISH = 507014
+    TIMEOUT_SYNC_AICPU_FINISH = 507017
+    SCH_PARALLEL_DEVTASK_TIMEOUT = 0x7200A
+
+    def __str__(self) -> str:
+        return f"{self.value} ({self.name})"
+
+
+class LogCode(IntEnum):
+    """What an error in the device log carries."""
+
+    TASK_WAIT_TIMEOUT = 0x72001
+    HANDSHAKE_TIMEOUT = 0x72002
+    READY_QUEUE_OVERFLOW = 0x72003
+    CORE_TASK_EXEC_FAILED = 0x72004
+    CORE_TASK_PROCESS_FAILED = 0x72005
+    RINGBUFFER_WAIT_TIMEOUT = 0x72006
+    ABNOMAL_LAST_WORD = 0x72007  # upstream's spelling
+    SCH_PARALLEL_DEVTASK_TIMEOUT = 0x7200A
+    WAIT_CTRL_TIMEOUT = 0x7200C
+    CTRL_FLOW_EXEC_FAILED = 0x73001
+    CTRL_INIT_FAILED = 0x73006
+    CTRL_ALLOC_TIMEOUT = 0x73008
+    SIGNAL_HANDLER_ABNORMAL = 0x79001
+    THREAD_CPU_ALLOC_FAILED = 0x79003
+    PARAM_INVALID = 0x7A005
+    PARAM_CHECK_FAILED = 0x7A006
+    AICPU_TASK_TIMEOUT = 0xA3000
+
+    def __str__(self) -> str:
+        return f"F{self.value:05X}"

@@ -1,0 +1,31 @@
+from mmap import mmap
+
+from devemu.machine.interface import Cell, Counters
+
+BOARD_SIZE: int
+MAX_ACTORS: int
+MAX_PROCESSES: int
+
+class Block:
+    """Atomics and doorbells over a mapping whose first BOARD_SIZE bytes are the board."""
+
+    def __init__(self, mapping: mmap, /) -> None: ...
+    def cell(self, address: int, /) -> Cell: ...
+    def counters(self, address: int, length: int, /) -> Counters: ...
+    def seat(self, actor: int, process: int, /) -> None:
+        """Say which process to wake for `actor`."""
+
+    def ring(self, actor: int, /) -> None: ...
+    def take(self, process: int, seconds: float = ..., /) -> list[int]:
+        """Sleep until some of the process's actors are rung, and return them; none after `seconds`."""
+
+    def quiet(self) -> bool:
+        """Whether every process but the host sleeps, with no wake-up in flight."""
+
+    def catch_signals(self, trap: int, process: int, stand_in: int, dump_signal: int, /) -> None:
+        """On a fatal signal, fill the Trap at address `trap`, ring `stand_in` and await its verdict."""
+
+    def resume(self, process: int, /) -> None:
+        """Have a trapped process read its verdict."""
+
+def die_with_parent() -> None: ...

@@ -1,0 +1,145 @@
+/* The module, and Block: a mapping of the shared block. _devemu.pyi documents both. */
+#include "devemu.h"
+
+static PyObject *block_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    Block *block = (Block *)type->tp_alloc(type, 0);
+    if (block && (!PyArg_ParseTuple(args, "w*", &block->buffer) ||
+                  !block_span(block, 0, sizeof(struct board) / sizeof(int64_t))))
+        Py_CLEAR(block);
+    return (PyObject *)block;
+}
+
+static void block_dealloc(Block *block)
+{
+    PyBuffer_Release(&block->buffer);
+    Py_TYPE(block)->tp_free(block);
+}
+
+void *block_span(Block *block, Py_ssize_t address, Py_ssize_t words)
+{
+    Py_ssize_t size = block->buffer.len;
+    if (address < 0 || address % 8 || address > size || words < 0 || words > (size - address) / 8)
+        return PyErr_Format(PyExc_IndexError, "no %zd aligned words at %zd in the block", words, address);
+    return (char *)block->buffer.buf + address;
+}
+
+static int to_index(PyObject *number, unsigned *index, long limit)
+{
+    long value = PyLong_AsLong(number);
+    if (value >= 0 && value < limit) {
+        *index = value;
+        return 1;
+    }
+    if (!PyErr_Occurred())
+        PyErr_Format(PyExc_IndexError, "%ld is outside 0..%ld", value, limit - 1);
+    return 0;
+}
+
+static int to_actor(PyObject *number, void *actor) { return to_index(number, actor, MAX_ACTORS); }
+static int to_process(PyObject *number, void *process) { return to_index(number, process, MAX_PROCESSES); }
+
+static PyObject *block_seat(Block *block, PyObject *args)
+{
+    unsigned actor, process;
+    if (!PyArg_ParseTuple(args, "O&O&", to_actor, &actor, to_process, &process))
+        return NULL;
+    board_of(block)->home[actor] = process;
+    Py_RETURN_NONE;
+}
+
+static PyObject *block_ring(Block *block, PyObject *number)
+{
+    unsigned actor;
+    if (!to_actor(number, &actor))
+        return NULL;
+    ring(board_of(block), actor);
+    Py_RETURN_NONE;
+}
+
+static PyObject *block_resume(Block *block, PyObject *number)
+{
+    struct board *board = board_of(block);
+    unsigned process;
+    if (!to_process(number, &process))
+        return NULL;
+    atomic_fetch_or(&board->awake, UINT64_C(1) << process);
+    atomic_fetch_and(&board->exempt, ~(UINT64_C(1) << process));
+    atomic_fetch_add(&board->doorbells[process].futex, 1);
+    futex_wake(&board->doorbells[process].futex);
+    Py_RETURN_NONE;
+}
+
+static PyObject *take_rung(struct doorbell *bell)
+{
+    PyObject *actors = PyList_New(0);
+    for (unsigned word = 0; actors && word < ACTOR_WORDS; word++) {
+        uint64_t bits = bell->rung[word] ? atomic_exchange(&bell->rung[word], 0) : 0;
+        for (; actors && bits; bits &= bits - 1) {
+            PyObject *actor = PyLong_FromLong(word * 64 + __builtin_ctzll(bits));
+            if (!actor || PyList_Append(actors, actor))
+                Py_CLEAR(actors);
+            Py_XDECREF(actor);
+        }
+    }
+    return actors;
+}
+
+static PyObject *block_take(Block *block, PyObject *args)
+{
+    struct board *board = board_of(block);
+    unsigned process;
+    double seconds = -1;
+    int unwoken = 0;
+    if (!PyArg_ParseTuple(args, "O&|d", to_process, &process, &seconds))
+        return NULL;
+    while (unwoken != ETIMEDOUT && !is_rung(board, process)) {
+        Py_BEGIN_ALLOW_THREADS
+        unwoken = doze(board, process, seconds);
+        Py_END_ALLOW_THREADS
+        if (unwoken == EINTR && PyErr_CheckSignals())
+            return NULL;
+        if (unwoken == EINTR && seconds >= 0)
+            break; /* a stream of signals must not put the limit off for ever */
+    }
+    return take_rung(&board->doorbells[process]);
+}
+
+static PyObject *block_quiet(Block *block, PyObject *unused) { return PyBool_FromLong(is_quiet(board_of(block))); }
+
+static PyTypeObject BlockType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "_devemu.Block",
+    .tp_basicsize = sizeof(Block),
+    .tp_new = block_new,
+    .tp_dealloc = (destructor)block_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"cell", (PyCFunction)block_cell, METH_VARARGS},
+        {"counters", (PyCFunction)block_counters, METH_VARARGS},
+        {"seat", (PyCFunction)block_seat, METH_VARARGS},
+        {"ring", (PyCFunction)block_ring, METH_O},
+        {"take", (PyCFunction)block_take, METH_VARARGS},
+        {"quiet", (PyCFunction)block_quiet, METH_NOARGS},
+        {"catch_signals", (PyCFunction)block_catch_signals, METH_VARARGS},
+        {"resume", (PyCFunction)block_resume, METH_O},
+        {NULL},
+    },
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "_devemu",
+    .m_size = -1,
+    .m_methods = (PyMethodDef[]){{"die_with_parent", die_with_parent, METH_NOARGS}, {NULL}},
+};
+
+PyMODINIT_FUNC PyInit__devemu(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddType(module, &BlockType) || PyModule_AddType(module, &CellType) ||
+                   PyModule_AddType(module, &CountersType) || PyModule_AddIntMacro(module, MAX_ACTORS) ||
+                   PyModule_AddIntMacro(module, MAX_PROCESSES) ||
+                   PyModule_AddIntConstant(module, "BOARD_SIZE", sizeof(struct board))))
+        Py_CLEAR(module);
+    return module;
+}

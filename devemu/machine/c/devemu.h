@@ -1,0 +1,65 @@
+/* What Python cannot do: atomics, futexes and a handler for true faults.
+ * Every atomic operation here is sequentially consistent, on any processor. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum {
+    LINE = 64,
+    ACTOR_WORDS = 7,
+    MAX_ACTORS = 64 * ACTOR_WORDS,
+    MAX_PROCESSES = 64,
+    HOST = 0, /* the host's number, as an actor and as a process */
+};
+
+/* A word and the actors to ring when it is written: one cache line. */
+struct cell {
+    _Atomic int64_t value;
+    _Atomic uint64_t subscribers[ACTOR_WORDS];
+};
+
+/* Which of one process's actors have been rung, and the futex that it sleeps on. */
+struct doorbell {
+    _Alignas(LINE) _Atomic uint64_t rung[ACTOR_WORDS];
+    _Atomic uint32_t futex;
+};
+
+/* Opens the shared block. */
+struct board {
+    _Atomic uint64_t awake;   /* a bit per process; the waker sets it, the sleeper clears it */
+    _Atomic uint64_t exempt;  /* processes that do not hold the clock up */
+    _Atomic uint64_t wakings; /* tells quiet() that someone woke while it looked */
+    _Alignas(LINE) _Atomic uint8_t home[MAX_ACTORS];
+    struct doorbell doorbells[MAX_PROCESSES];
+};
+
+typedef struct {
+    PyObject_HEAD
+    Py_buffer buffer;
+} Block;
+
+static inline struct board *board_of(Block *block) { return block->buffer.buf; }
+
+/* block.c */
+void *block_span(Block *block, Py_ssize_t address, Py_ssize_t words);
+
+/* atomics.c */
+extern PyTypeObject CellType, CountersType;
+PyObject *block_cell(Block *block, PyObject *args);
+PyObject *block_counters(Block *block, PyObject *args);
+
+/* doorbells.c; all async-signal-safe */
+int futex_wait(_Atomic uint32_t *word, uint32_t seen, double seconds);
+void futex_wake(_Atomic uint32_t *word);
+void ring(struct board *board, unsigned actor);
+void exempt(struct board *board, unsigned process);
+int doze(struct board *board, unsigned process, double seconds);
+int is_rung(struct board *board, unsigned process);
+int is_quiet(struct board *board);
+
+/* signals.c */
+PyObject *block_catch_signals(Block *block, PyObject *args);
+PyObject *die_with_parent(PyObject *module, PyObject *unused);

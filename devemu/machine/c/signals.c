@@ -1,0 +1,88 @@
+/* The first instants of a fatal signal.
+ *
+ * After a true fault the interpreter cannot be trusted, so this handler does only what is
+ * async-signal-safe: it records the signal, has the stack dumped, rings the stand-in process that
+ * runs the device's handler in Python, and then carries out that handler's verdict. */
+#include "devemu.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+
+enum { PENDING, RAISE_AGAIN, CARRY_ON };
+
+/* Mirrors layout.Trap. */
+struct trap {
+    _Atomic int64_t signal, address, verdict;
+};
+
+static const int FATAL[] = {SIGFPE, SIGBUS, SIGSEGV, SIGPIPE, SIGILL, SIGABRT};
+#define FATAL_COUNT (sizeof FATAL / sizeof *FATAL)
+
+static struct {
+    struct board *board;
+    struct trap *trap;
+    unsigned process, stand_in;
+    int dump_signal;
+    pid_t pid;
+    struct sigaction originals[FATAL_COUNT];
+} catcher;
+
+/* The fault may be a stack overflow. */
+static char spare_stack[1 << 18];
+
+static int await_verdict(int number, siginfo_t *info)
+{
+    struct trap *trap = catcher.trap;
+    _Atomic uint32_t *futex = &catcher.board->doorbells[catcher.process].futex;
+    raise(catcher.dump_signal);
+    trap->verdict = PENDING;
+    trap->address = info->si_code > 0 ? (intptr_t)info->si_addr : -1;
+    trap->signal = number;
+    ring(catcher.board, catcher.stand_in);
+    exempt(catcher.board, catcher.process);
+    for (uint32_t seen = *futex; trap->verdict == PENDING; seen = *futex)
+        futex_wait(futex, seen, -1);
+    return trap->verdict;
+}
+
+static void on_fatal_signal(int number, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+    /* A child that a leaf forked inherits the handler, but is no part of the device. */
+    if (getpid() != catcher.pid || await_verdict(number, info) == RAISE_AGAIN) {
+        for (size_t i = 0; i < FATAL_COUNT; i++)
+            sigaction(FATAL[i], &catcher.originals[i], NULL);
+        raise(number);
+    }
+    errno = saved_errno;
+}
+
+PyObject *block_catch_signals(Block *block, PyObject *args)
+{
+    Py_ssize_t address;
+    if (!PyArg_ParseTuple(args, "nIIi", &address, &catcher.process, &catcher.stand_in, &catcher.dump_signal))
+        return NULL;
+    if (catcher.process >= MAX_PROCESSES || catcher.stand_in >= MAX_ACTORS)
+        return PyErr_Format(PyExc_IndexError, "no such process or actor");
+    if (!(catcher.trap = block_span(block, address, sizeof(struct trap) / sizeof(int64_t))))
+        return NULL;
+    catcher.board = board_of((Block *)Py_NewRef(block));
+    catcher.pid = getpid();
+
+    stack_t stack = {.ss_sp = spare_stack, .ss_size = sizeof spare_stack};
+    struct sigaction action = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigemptyset(&action.sa_mask);
+    if (sigaltstack(&stack, NULL))
+        return PyErr_SetFromErrno(PyExc_OSError);
+    for (size_t i = 0; i < FATAL_COUNT; i++)
+        if (sigaction(FATAL[i], &action, &catcher.originals[i]))
+            return PyErr_SetFromErrno(PyExc_OSError);
+    Py_RETURN_NONE;
+}
+
+PyObject *die_with_parent(PyObject *module, PyObject *unused)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL))
+        return PyErr_SetFromErrno(PyExc_OSError);
+    Py_RETURN_NONE;
+}

@@ -1,0 +1,70 @@
+"""The device's side of shipping leaves: unpickling functions and arguments onto the shared block."""
+
+import importlib
+import pickle
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from devemu.machine.interface import Memory
+from devemu.machine.layout import Header
+
+Call = tuple[Callable[..., object], tuple[Any, ...]]
+
+_loading_onto: ContextVar[Memory] = ContextVar("loading_onto")
+
+
+class Signal:
+    """A word in the shared block that AICPU leaves wait on. The host and any leaf can set it."""
+
+    def __init__(self, memory: Memory, address: int) -> None:
+        self._cell = memory.cell(address)
+        self._interrupt = Header(memory, 0).signals_set
+
+    @property
+    def value(self) -> int:
+        return self._cell.load()
+
+    def set(self, value: int = 1) -> None:
+        self._cell.store(value)
+        self._interrupt.fetch_add(1)
+
+
+def gm_view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """What a tensor is unpickled as."""
+    return np.ndarray(shape, dtype, _loading_onto.get().bytes, address)
+
+
+def gm_signal(address: int) -> Signal:
+    """What the host's signal is unpickled as."""
+    return Signal(_loading_onto.get(), address)
+
+
+def load_calls(memory: Memory, shipment: bytes | memoryview) -> Any:
+    token = _loading_onto.set(memory)
+    try:
+        search_path, payload = pickle.loads(shipment)
+        if missing := [entry for entry in search_path if entry not in sys.path]:
+            sys.path[:0] = missing
+            importlib.invalidate_caches()
+        return pickle.loads(payload)
+    finally:
+        _loading_onto.reset(token)
+
+
+class CallCache:
+    """The calls of the newest device task, shared by the cores of one process."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._key = (0, 0)
+        self._calls: Any = None
+
+    def get(self, serial: int, address: int, size: int) -> Any:
+        if self._key != (serial, address):
+            self._calls = load_calls(self._memory, self._memory.bytes[address : address + size])
+            self._key = (serial, address)
+        return self._calls

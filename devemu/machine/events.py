@@ -1,0 +1,73 @@
+"""What actors write into a launch's journal for the host to read."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from devemu.findings import LogCode, Status
+from devemu.machine.faults import Fault
+from devemu.machine.waits import Wait
+
+
+class Level(IntEnum):
+    DEBUG = 0
+    INFO = 1
+    WARN = 2
+    ERROR = 3
+
+
+@dataclass(frozen=True)
+class Event:
+    actor: int
+    time: int
+
+
+@dataclass(frozen=True)
+class Logged(Event):
+    level: Level
+    function: str
+    message: str
+    code: LogCode | None = None
+
+
+@dataclass(frozen=True)
+class Printed(Event):
+    """Raw records out of a core's print buffer."""
+
+    core: int
+    records: bytes
+
+
+@dataclass(frozen=True)
+class Injected(Event):
+    fault: Fault
+
+
+@dataclass(frozen=True)
+class Incident(Event):
+    """Something went wrong. No later launch starts on this device until it is reset."""
+
+
+@dataclass(frozen=True)
+class TimedOut(Incident):
+    wait: Wait
+    limit: int
+    code: LogCode
+    outcome: Status | int
+    """An AICPU thread's status, or a core's last word."""
+
+
+@dataclass(frozen=True)
+class Failed(Incident):
+    summary: str
+    traceback: str = ""
+    site: str = ""
+    """Failures with one site are one cause."""
+    position: int | None = None
+    """Of the leaf, in the order of the whole graph."""
+
+
+@dataclass(frozen=True)
+class Signalled(Incident):
+    number: int
+    fault_address: int | None
+    stack: str

@@ -1,0 +1,307 @@
+"""The layout of the shared block.
+
+It opens with `Header`. After that come the regions that `Regions` places: register windows, print
+buffers, journals, the runtime's heap (programs and launch images) and GM. Addresses are byte offsets.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import _devemu
+from devemu.machine.actors import ACTORS, MAX_CORES
+from devemu.machine.records import LINE, Atomic, Bytes, Many, One, Record, Word, Words, align
+from devemu.profile.spec import MAX_THREADS, Profile
+
+STREAM_DEPTH = 64
+"""Launches that can be outstanding."""
+POLICY_CELLS = 128
+NOT_YET = -(1 << 31)
+"""A thread's index or status before it has one."""
+
+
+# What upstream's runtime shares.
+
+
+class DeviceArgs(Record):
+    nr_aic = Word()
+    nr_aiv = Word()
+    nr_valid_aic = Word()
+    nr_aicpu = Word()
+    sche_cpu_num = Word()
+    max_aicpu_num = Word()
+    arch = Word()
+    ring = Word()
+
+
+class Program(Record):
+    """One launch shape. Its ring follows it."""
+
+    args = One(DeviceArgs)
+    ring_inited = Atomic()
+
+
+class RingHead(Record):
+    """The slots follow: each a DevStartArgs, then the task-control records, then the queues."""
+
+    slot_size = Word()
+    depth = Word()
+    finished = Atomic()
+    pending = Atomic()
+
+
+class DevStartArgs(Record):
+    sch_aicpu_num = Word()
+    task_ctrl_index = Word()
+    task_ctrl_pool = Word()
+    task_queue_list = Word()
+    thread_idx = Atomic()
+    finished = Atomic()
+    sync_flag = Atomic()
+    serving = Atomic()
+    """How many schedulers read their queue. A policy that drops some lowers it."""
+    records_freed = Atomic()
+
+
+class TaskControl(Record):
+    task_id = Word()
+    task = Word()
+    is_last = Word()
+    schedulers = Word()
+    in_use = Atomic()
+    dispatched = Atomic()
+    runcnt = Atomic()
+    free_cnt = Atomic()
+
+
+class TaskQueue(Record):
+    """From ctrl to one scheduler. Its entries follow: addresses of TaskControl, or 0 to end the round."""
+
+    head = Atomic()
+    tail = Atomic()
+
+
+class Route(IntEnum):
+    """Where a ready leaf goes. The low bit of the first six is the core type."""
+
+    AIV = 0
+    AIC = 1
+    AIV_DIE0 = 2
+    AIC_DIE0 = 3
+    AIV_DIE1 = 4
+    AIC_DIE1 = 5
+    AICPU = 6
+    MIX = 7
+    HUB = 8
+
+
+class ReadyQueue(Record):
+    entries = Word()
+    capacity = Word()
+    head = Word()
+    lock = Atomic()
+    length = Atomic()
+
+
+class DeviceTask(Record):
+    """A graph of leaves. The words that name arrays are offsets from this record."""
+
+    leaves = Word()
+    to_dispatch = Word()
+    first_position = Word()
+    """Of leaf 0, in the order of the whole graph."""
+    routes = Word()
+    details = Word()
+    """Per leaf: its mix group, or its row in `awaited`."""
+    predecessors = Word()
+    successor_starts = Word()
+    successors = Word()
+    waiting = Word()
+    """Workspace: predecessors that are still to finish."""
+    groups = Word()
+    members = Word()
+    """Three per mix group, the AIC's first; -1 where there is none."""
+    members_ready = Word()
+    """Workspace, per mix group."""
+    awaited = Word()
+    """Two per AICPU leaf: the address of a signal and the value to reach."""
+    calls = Word()
+    """An address, unlike the others: the pickled functions and arguments."""
+    calls_size = Word()
+    next = Word()
+    news = Atomic()
+    """Bumped whenever another scheduler should look at this task again."""
+    queues = Many(ReadyQueue, Route.HUB)
+
+
+class Mailbox(Record):
+    hello = Atomic()
+    task = Atomic()
+    goodbye = Atomic()
+    task_id = Atomic()
+    registers = Word()
+    """The core's register window, from the handshake until GOODBYE."""
+
+
+class IdleFlags(Record):
+    aiv = Atomic()
+    aic = Atomic()
+
+
+class Manager(Record):
+    """Belongs to the device: it outlives rounds and programs."""
+
+    cpumask = Atomic()
+    exit_count = Atomic()
+    sim_cpu_id = Atomic()
+    init_ctrl = Atomic()
+    init_sche = Atomic()
+    already_reset = Atomic()
+    ctrl_rounds = Atomic()
+    idle = Many(IdleFlags, MAX_THREADS)
+    policy = Bytes(POLICY_CELLS * LINE)
+
+
+# What the driver and the hardware would keep.
+
+
+class RunMode(IntEnum):
+    CTRL = 1
+    SCHE = 2
+
+
+class ThreadReport(Record):
+    cpu = Word()
+    index = Word()
+    status = Word()
+    masked = Word()
+    """The error that the finish count overwrote, if any."""
+    schedulers = Word()
+    """How many it took there to be."""
+    leaves = Word()
+    """Hub and AICPU leaves that it completed."""
+
+
+class CoreReport(Record):
+    leaves = Word()
+    owner = Word()
+    """The scheduler thread that shook its hand."""
+    last_word = Word()
+
+
+class Launch(Record):
+    """DeviceKernelArgs for a round's three launches, or for one direct launch, and what they report."""
+
+    serial = Word()
+    round = Word()
+    """From 1; 0 for a direct launch."""
+    program = Word()
+    image = Word()
+    sche_run_mode = Word()
+    ctrl_block_num = Word()
+    aic = Word()
+    aiv = Word()
+    thread_count = Word()
+    started_at = Word()
+    """Device time."""
+    finished_at = Word()
+    """Wall time."""
+    streams_left = Atomic()
+    ctrl = One(ThreadReport)
+    threads = Many(ThreadReport, MAX_THREADS)
+    cores = Many(CoreReport, MAX_CORES)
+
+
+class Stream(Record):
+    submitted = Word()
+    completed = Word()
+    serials = Words(STREAM_DEPTH)
+    outstanding = Atomic()
+    running = Atomic()
+
+
+class ActorState(Record):
+    waits_for = Word()
+    deadline = Word()
+    serial = Word()
+    """Of the launch that it is in, or 0."""
+    printed = Word()
+    """A core's print buffer has been drained to here."""
+    start = Atomic()
+
+
+class Trap(Record):
+    """Mirrors `struct trap` in signals.c."""
+
+    signal = Word()
+    fault_address = Word()
+    verdict = Word()
+
+
+class ProcessState(Record):
+    pid = Word()
+    actor = Word()
+    """The one that it ran last."""
+    exit_code = Word()
+    """Of the first process to end; the others are killed after it."""
+    ended = Atomic()
+    trap = One(Trap)
+
+
+class Header(Record):
+    board = Bytes(_devemu.BOARD_SIZE)
+    clock = Word()
+    first_failure = Atomic()
+    """The serial of the earliest launch that has gone wrong, or 0."""
+    signals_set = Atomic()
+    manager = One(Manager)
+    ctrl_stream = One(Stream)
+    sche_stream = One(Stream)
+    core_stream = One(Stream)
+    register_table = Words(MAX_CORES)
+    """The register window of each physical id; 0 where it is harvested."""
+    mailboxes = Many(Mailbox, MAX_CORES)
+    actors = Many(ActorState, ACTORS)
+    processes = Many(ProcessState, _devemu.MAX_PROCESSES)
+    launches = Many(Launch, STREAM_DEPTH)
+
+    def launch(self, serial: int) -> Launch:
+        return self.launches[serial % STREAM_DEPTH]
+
+
+REGISTER_WINDOW = 1 << 16
+JOURNAL_SIZE = 1 << 27
+STACK_DUMP_SIZE = 1 << 20
+HEAP_SIZE = 1 << 35
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Most of this is address space that is never touched."""
+
+    registers: int
+    prints: int
+    stack_dumps: int
+    journals: int
+    heap: int
+    gm: int
+    end: int
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Regions":
+        sizes = (
+            Header.size,
+            REGISTER_WINDOW * 3 * profile.cores.slots,
+            align(profile.runtime.print_buffer, 8) * 3 * profile.cores.aic,
+            STACK_DUMP_SIZE * _devemu.MAX_PROCESSES,
+            JOURNAL_SIZE * (STREAM_DEPTH + 1),
+            HEAP_SIZE,
+            profile.memory.gm,
+        )
+        ends = [0]
+        for size in sizes:
+            ends.append(align(ends[-1] + size, 1 << 16))
+        return cls(*ends[1:])
+
+    def journal(self, serial: int) -> int:
+        """Serial 0 is the device's own, for what happens beside any launch."""
+        return self.journals + JOURNAL_SIZE * (serial % STREAM_DEPTH if serial else STREAM_DEPTH)

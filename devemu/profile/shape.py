@@ -1,0 +1,82 @@
+"""The host's arithmetic: how many threads and schedulers a launch gets, and where the threads land."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from devemu.findings import InputError
+from devemu.profile.spec import MAX_THREADS, Profile
+from devemu.profile.units import MAX_ID
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The numbers that make a program."""
+
+    block_dim: int
+    """B: cube cores launched (nrValidAic)."""
+    schedulers: int
+    """S (scheCpuNum)."""
+    threads: int
+    """N (nrAicpu)."""
+    max_aicpu: int
+    """maxAicpuNum."""
+
+
+def whole_number(name: str, value: Any, least: int, most: int, because: str = "") -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not least <= value <= most:
+        raise InputError(f"{name} must be from {least} to {most}{because}, not {value}")
+    return operator.index(value)
+
+
+def checked_block_dim(profile: Profile, block_dim: int, name: str = "block dim") -> int:
+    return whole_number(name, block_dim, 1, profile.cores.aic, f" (the cube cores of {profile.name})")
+
+
+def checked_cpus(cpus: Iterable[int]) -> tuple[int, ...]:
+    listed = tuple(whole_number("a CPU id", cpu, 0, MAX_ID) for cpu in cpus)
+    whole_number("the number of CPUs listed", len(listed), 1, MAX_THREADS)
+    return listed
+
+
+def launch_shape(
+    profile: Profile,
+    block_dim: int | None = None,
+    *,
+    schedulers: int | None = None,
+    threads: int | None = None,
+    max_aicpu: int | None = None,
+) -> Shape:
+    """The shape that upstream's host would launch. Each argument that is given replaces its result."""
+    rules = profile.launch
+    usable = len(profile.aicpu.cpus)
+    if 1 <= rules.sched_aicpu_num < usable:
+        usable = rules.sched_aicpu_num + 1
+
+    block_dim = profile.cores.aic if block_dim is None else checked_block_dim(profile, block_dim)
+    if schedulers is None:
+        schedulers = min(-(-block_dim // rules.aic_per_scheduler), usable - 1, rules.max_schedulers)
+    schedulers = whole_number("schedulers", schedulers, 1, rules.max_schedulers, " (launch.max_schedulers)")
+    if threads is None:
+        wanted = _wanted_threads(profile, schedulers, usable)
+        threads = wanted if 1 < schedulers <= wanted < usable else schedulers
+    if max_aicpu is None:
+        max_aicpu = dict(rules.max_aicpu).get(usable, usable)
+    threads = whole_number("threads", threads, 1, MAX_THREADS)
+    return Shape(block_dim, schedulers, threads, whole_number("max AICPU", max_aicpu, 1, MAX_ID))
+
+
+def _wanted_threads(profile: Profile, schedulers: int, usable: int) -> int:
+    if profile.arch == 3510:
+        return -(-usable // 2) + schedulers // 2
+    return 2 * schedulers - 1 if profile.launch.same_cluster else schedulers
+
+
+def default_placement(profile: Profile, threads: int) -> tuple[int, ...]:
+    """A CPU for each thread. Threads beyond the pool double up from the top, as the device's OS does."""
+    pool = profile.aicpu.cpus
+    placed = pool[:threads] if profile.launch.placement == "lowest" else pool[-threads:]
+    return placed + tuple(pool[-1 - extra % len(pool)] for extra in range(threads - len(placed)))

@@ -1,0 +1,236 @@
+"""A chip and its runtime settings, as frozen dataclasses. Each key is documented where it is declared.
+
+The bounds here are the emulator's own limits. The hardware's numbers are in the YAML files.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from devemu.profile.fields import Duration, Ids, Section, Whole, between, size
+
+MAX_AIC = 128
+MAX_THREADS = 32
+
+_OnChip = Annotated[int, size(1 << 10, 1 << 26)]
+_Cycles = Annotated[int, between(1, 10**13)]
+_Offset = Annotated[int, between(0, 0xFF00)]
+_Threads = Annotated[int, between(1, MAX_THREADS)]
+
+
+@dataclass(frozen=True)
+class Cores(Section):
+    aic: Annotated[int, between(1, MAX_AIC)]
+    """Usable cube cores; also the largest block dim."""
+    aiv: Annotated[int, between(2, 2 * MAX_AIC)]
+    """Usable vector cores: two per cube core."""
+    slots: Annotated[int, between(1, MAX_AIC)]
+    """Register slots for cube cores, harvested ones included (nrAic)."""
+    harvested: Ids = ()
+    """Slots that have no core. Further spare slots are taken from the top."""
+
+    @property
+    def usable_slots(self) -> list[int]:
+        return [slot for slot in range(self.slots) if slot not in self.harvested][: self.aic]
+
+
+@dataclass(frozen=True)
+class Aicpu(Section):
+    """The true topology. What the runtime believes is under `allocation` and `launch`."""
+
+    cpus: Ids
+    """The pool: CPU ids that the device's OS gives threads to."""
+    dies: tuple[Ids, ...]
+    """The CPU ids of each die."""
+    clusters: tuple[Ids, ...]
+    """The CPU ids of each cluster."""
+    counter_mhz: Annotated[int, between(1, 100_000)]
+    """Rate of the cycle counter."""
+
+    def die_of(self, cpu: int) -> int | None:
+        return _group_of(cpu, self.dies)
+
+    def cluster_of(self, cpu: int) -> int | None:
+        return _group_of(cpu, self.clusters)
+
+
+def _group_of(cpu: int, groups: tuple[Ids, ...]) -> int | None:
+    return next((number for number, group in enumerate(groups) if cpu in group), None)
+
+
+@dataclass(frozen=True)
+class Memories(Section):
+    gm: Annotated[int, size(1 << 10, 1 << 40)]
+    """Global memory. Only touched pages use the host's."""
+    ub: _OnChip
+    """Unified buffer of a vector core."""
+    l1: _OnChip
+    """L1 buffer of a cube core."""
+    l0a: _OnChip
+    """Left-operand buffer of a cube core."""
+    l0b: _OnChip
+    """Right-operand buffer of a cube core."""
+    l0c: _OnChip
+    """Accumulator buffer of a cube core."""
+    bt: _OnChip
+    """Bias table of a cube core."""
+
+
+@dataclass(frozen=True)
+class Registers(Section):
+    """Byte offsets in a core's register window."""
+
+    dispatch: _Offset
+    """DATA_MAIN_BASE."""
+    finish: _Offset
+    """COND."""
+    fast_path: _Offset | None = None
+    """FAST_PATH_ENABLE, on a chip that has it."""
+
+
+@dataclass(frozen=True)
+class Launching(Section):
+    """The host's arithmetic."""
+
+    aic_per_scheduler: Annotated[int, between(1, MAX_AIC)]
+    """A scheduler is launched for each so many cube cores."""
+    max_schedulers: _Threads
+    """MAX_SCHEDULE_AICPU_NUM."""
+    placement: Literal["lowest", "highest"]
+    """Which of the pool's CPUs the threads get when none are named."""
+    same_cluster: bool
+    """Upstream's launch_sched_same_cluster. Off launches no spare threads on 2201."""
+    sched_aicpu_num: Annotated[int, between(0, MAX_THREADS)]
+    """Upstream's launch_sched_aicpu_num: if it is k and 1 <= k < pool size, count the pool as k + 1."""
+    max_aicpu: tuple[tuple[_Threads, Annotated[int, between(1, 1023)]], ...] = ()
+    """Pairs of a pool size and the maxAicpuNum that the host passes for it instead."""
+    sche_run_mode: Annotated[int, between(0, 2**32 - 1)] = 2
+    """What-if: the runMode of the scheduler launch. The device knows 1 (ctrl) and 2."""
+
+
+@dataclass(frozen=True)
+class Allocation(Section):
+    policy: str
+    """How threads get their index."""
+    cluster_bounds: tuple[Ids, ...] = ()
+    """The CPUs that the runtime takes for one cluster, per die."""
+    device_mode: bool = True
+    """Off is upstream's host simulation: threads invent their CPU ids in order of arrival."""
+
+
+@dataclass(frozen=True)
+class Runtime(Section):
+    ring_depth: Annotated[int, between(1, 32)]
+    """Rounds that ctrl can have prepared and unfinished."""
+    task_queue_depth: Annotated[int, between(1, 1024)]
+    """Device tasks that a scheduler's queue holds."""
+    task_records: Annotated[int, between(1, 4096)]
+    """Task-control records in a ring slot."""
+    max_leaves: Annotated[int, between(3, 65536)]
+    """Leaves in a device task. Larger graphs are split."""
+    private_ready: Annotated[int, between(1, 65536)]
+    """Newly ready leaves that a scheduler collects, per core type, before it shares them."""
+    handshake_batch: Annotated[int, between(1, 2 * MAX_AIC)]
+    """During the handshake, leaves go out whenever so many more cores of a type have answered."""
+    mix_batch: Annotated[int, between(1, MAX_AIC)]
+    """Mix groups that a scheduler claims in one pass."""
+    print_buffer: Annotated[int, size(64, 1 << 24)]
+    """A core's print buffer: its budget for one launch."""
+    core_print: bool = True
+    """ENABLE_AICORE_PRINT. Off discards what cores print."""
+    cache_affinity: bool = False
+    """Bit 0 of device_sched_mode: send a leaf as soon as it is ready, to any free pending slot."""
+    fair: bool = False
+    """Bit 1 of device_sched_mode: spare busy cores while another scheduler has an idle one."""
+    ctrl_awaits_handshake: bool = False
+    """Have ctrl wait for syncFlag, as control flow that reads the cores' output does."""
+    log_level: Literal["debug", "info", "warn", "error"] = "warn"
+    """The least level that the device log keeps."""
+
+
+@dataclass(frozen=True)
+class Timeouts(Section):
+    """All on the device clock."""
+
+    ring: Duration
+    """A thread waits for the ring's flag, and as long again for a round in it."""
+    allocation: Duration
+    """A thread waits in the policy's barrier."""
+    handshake: Duration
+    """A scheduler waits for its cores to say HELLO."""
+    dispatch: Duration
+    """All leaves of one device task go out. Progress does not restart it."""
+    drain_cores: Duration
+    """A scheduler waits for its own cores to finish."""
+    drain_aicpu: Duration
+    """A scheduler waits for its AICPU leaves."""
+    next_task: Duration
+    """A scheduler waits for the next device task."""
+    free_record: Duration
+    """ctrl waits for a task-control record."""
+    sync_flag: Duration
+    """ctrl waits for the first handshake, then carries on."""
+    signal_pause: Duration
+    """The signal handler sleeps before the register reset, and as long after."""
+    core_first_task: _Cycles
+    """Cycles that a core waits for its first device task."""
+    core_next_leaf: _Cycles
+    """Cycles that a core waits for a leaf or STOP."""
+    core_goodbye: _Cycles
+    """Cycles that a core waits for GOODBYE."""
+    core_upper_half: _Cycles
+    """Cycles that a core waits for the upper half of the dispatch register."""
+    core_task_fetch: _Cycles
+    """Cycles that a core waits for a later device task's pointer, and as many for its id."""
+    core_whole_task: _Cycles
+    """Cycles that a core may spend on one device task. Tested at every 1000th leaf."""
+
+
+@dataclass(frozen=True)
+class Switches(Section):
+    """The compile-time switches of PyPTO's device_switch.h, with its defaults."""
+
+    double_issue: bool = True
+    """Give a core its next leaf while it runs one. Off is sync mode."""
+    pmu_collect: bool = False
+    """Force sync mode, as reading a core's counters after each leaf does."""
+    ready_queue_lifo: bool = True
+    """After the first batch of a round, take the newest ready leaves first."""
+    send_immediately: bool = True
+    """Send newly ready leaves to the resolver's idle cores. Off sends all through the shared queue."""
+    verbose_log: bool = False
+    """Log each leaf as it is sent, acknowledged and finished."""
+    dump_operation: bool = False
+    """Log each leaf's function and operands."""
+    tmp_log: bool = False
+    """Also write the device log to a file in the temporary directory."""
+    infinite_lifetime: bool = False
+    """Never reuse the GM of a tensor, and log each tensor's address."""
+    mem_dump_level: Annotated[int, between(0, 2)] = 1
+    """GM statistics in the log at level info: 0 none, 1 a summary, 2 each allocation too."""
+
+
+@dataclass(frozen=True)
+class Profile(Section):
+    version: Annotated[Literal[1], Whole]
+    """The version of this format."""
+    name: str
+    """What reports call the chip."""
+    arch: Annotated[Literal[2201, 3510], Whole]
+    """The NPU architecture."""
+    cores: Cores
+    aicpu: Aicpu
+    memory: Memories
+    registers: Registers
+    launch: Launching
+    allocation: Allocation
+    runtime: Runtime
+    timeouts: Timeouts
+    switches: Switches = Switches()
+
+    @property
+    def has_dies_and_mix_groups(self) -> bool:
+        """Whether schedulers have die roles, own their AICs' partners and can run mix groups."""
+        return self.arch == 3510
+
+    def cycles_to_ns(self, cycles: int) -> int:
+        return cycles * 1000 // self.aicpu.counter_mhz

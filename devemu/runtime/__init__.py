@@ -1,0 +1,1 @@
+"""The AICPU protocol, as plain blocking code that any engine can run."""

@@ -1,0 +1,161 @@
+"""One actor's place in a launch: its log, its trace points, and how it reports trouble."""
+
+import traceback
+from collections.abc import Callable
+
+from devemu.findings import LogCode, Status
+from devemu.machine.events import Event, Failed, Incident, Injected, Level, Logged, TimedOut
+from devemu.machine.faults import Fault, Point, Role
+from devemu.machine.interface import NEVER, Actor, Cell
+from devemu.machine.layout import Launch
+from devemu.machine.waits import Wait
+from devemu.runtime.system import System
+
+_PACKAGE = __file__.removesuffix("runtime/context.py")
+_ENTRY = _PACKAGE + "runtime/entry.py"
+_PLUMBING = tuple(_PACKAGE + part for part in ("runtime/", "engines/", "machine/", "aicore/", "asc/"))
+
+
+class AbortError(Exception):
+    """Unwinds to where a status is returned. What went wrong has been reported already."""
+
+    def __init__(self, status: int = Status.ERROR) -> None:
+        self.status = status
+
+
+class InjectedError(Exception):
+    """An `error` fault."""
+
+
+class Context:
+    launch: Launch
+
+    def __init__(self, system: System, actor: Actor) -> None:
+        self.system = system
+        self.actor = actor
+        self.profile = system.profile
+        self.serial = 0
+        self._level = Level[self.profile.runtime.log_level.upper()]
+        self.logs_info = self._level <= Level.INFO
+        self._faults: list[Fault] = []
+
+    def enter(self, serial: int) -> None:
+        self.serial = serial
+        self.launch = self.system.header.launch(serial)
+        self._faults = []
+
+    def act_as(self, role: Role, number: int = 0) -> None:
+        """From here on, faults aimed at that role and number hit this actor."""
+        for fault in self.system.configuration.faults:
+            if (fault.role, fault.number, fault.round) == (role, number, self.launch.round):
+                self._faults.append(fault)
+
+    def mark(self, point: Point) -> None:
+        if self._faults:
+            for fault in [fault for fault in self._faults if fault.point is point]:
+                self._faults.remove(fault)
+                self._inject(fault)
+
+    def _inject(self, fault: Fault) -> None:
+        self.record(Injected(self.actor.id, self.actor.now(), fault))
+        match fault.action:
+            case "signal":
+                self.actor.raise_signal(fault.amount)
+            case "stall":
+                self.actor.sleep(NEVER, Wait.STALL)
+            case "delay":
+                self.actor.sleep(fault.amount)
+            case "error":
+                raise InjectedError(fault.text)
+
+    def record(self, event: Event) -> None:
+        self.system.journal(self.serial).append(event)
+        if isinstance(event, Incident) and self.serial:
+            first = self.system.header.first_failure
+            seen = 0
+            while (found := first.compare_exchange(seen, self.serial)) != seen and found > self.serial:
+                seen = found
+
+    def log(self, level: Level, function: str, message: str, code: LogCode | None = None) -> None:
+        if level >= self._level:
+            self.record(Logged(self.actor.id, self.actor.now(), level, function, message, code))
+
+    def info(self, function: str, message: str) -> None:
+        self.log(Level.INFO, function, message)
+
+    def error(self, function: str, code: LogCode, message: str) -> None:
+        self.log(Level.ERROR, function, message, code)
+
+    def debug(self, function: str, message: str) -> None:
+        """For lines that a switch has asked for: they are kept at every log level."""
+        self.record(Logged(self.actor.id, self.actor.now(), Level.DEBUG, function, message))
+
+    def refuse(self, function: str, code: LogCode, message: str, status: Status = Status.ERROR) -> AbortError:
+        """Report a failed check. The caller raises the result."""
+        self.error(function, code, message)
+        self.record(Failed(self.actor.id, self.actor.now(), f"logged {code} ({code.name}): {message}", site=message))
+        return AbortError(status)
+
+    def time_out(self, wait: Wait, limit: int, outcome: Status | int | None = None) -> AbortError:
+        """Report a wait that has run out, as upstream does. The caller raises the result."""
+        function, tag, code, status = _TIMEOUTS.get(wait, _CORE_TIMEOUT)
+        outcome = status if outcome is None else outcome
+        self.error(function, code, f"{tag}: waiting for {wait.text}, timeout.")
+        self.record(TimedOut(self.actor.id, self.actor.now(), wait, limit, code, outcome))
+        return AbortError(outcome)
+
+    def require(self, holds: Callable[..., object], *cells: Cell, why: Wait, timeout: int) -> None:
+        """Wait, or time out."""
+        if not self.actor.wait_until(holds, *cells, why=why, timeout=timeout):
+            raise self.time_out(why, timeout)
+
+    def fail(self, error: BaseException, function: str, code: LogCode, position: int | None = None) -> int:
+        """Report what was caught, unless that has been done, and return the status for it."""
+        if isinstance(error, AbortError):
+            return error.status
+        if isinstance(error, InjectedError):
+            summary, trace, site = f"failed by the injected fault {error}", "", str(error)
+        else:
+            summary, trace, site = _describe(error)
+        self.error(function, code, summary)
+        self.record(Failed(self.actor.id, self.actor.now(), summary, trace, site, position))
+        return Status.ERROR
+
+
+def users_frames(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    """Without the emulator's own frames, unless there are no others."""
+    entry = max((at for at, frame in enumerate(frames) if frame.filename == _ENTRY), default=0)
+    frames = frames[entry:]
+    return [frame for frame in frames if not frame.filename.startswith(_PLUMBING)] or frames
+
+
+def _describe(error: BaseException) -> tuple[str, str, str]:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = users_frames(report.stack)
+    name = type(error).__name__
+    try:
+        text = str(error).partition("\n")[0]
+    except Exception:
+        text = ""
+    innermost = report.stack[-1]
+    summary = f"raised {name}: {text[:500]}" if text else f"raised {name}"
+    return summary, "".join(report.format())[-20_000:], f"{name} {innermost.filename}:{innermost.lineno}"
+
+
+_CORE_TIMEOUT = ("KernelEntry", "#core.wait", LogCode.ABNOMAL_LAST_WORD, Status.ERROR)
+_TIMEOUTS = {
+    Wait.RING_INIT: ("ScheWait", "#sche.wait", LogCode.RINGBUFFER_WAIT_TIMEOUT, Status.ERROR),
+    Wait.RING_DATA: ("ScheWait", "#sche.wait", LogCode.RINGBUFFER_WAIT_TIMEOUT, Status.ERROR),
+    Wait.ALLOCATION: ("AllocThreadIdx", "#sche.thread.init", LogCode.THREAD_CPU_ALLOC_FAILED, Status.ERROR),
+    Wait.HANDSHAKE: ("HandShake", "#sche.handshake", LogCode.HANDSHAKE_TIMEOUT, Status.ERROR),
+    Wait.DISPATCH: ("RunCoreTask", "#sche.task.run", LogCode.TASK_WAIT_TIMEOUT, Status.TIMEOUT_CORETASK),
+    Wait.DRAIN_CORES: ("SyncCores", "#sche.task.end", LogCode.TASK_WAIT_TIMEOUT, Status.TIMEOUT_SYNC_CORE_FINISH),
+    Wait.DRAIN_AICPU: ("SyncAicpu", "#sche.task.end", LogCode.AICPU_TASK_TIMEOUT, Status.TIMEOUT_SYNC_AICPU_FINISH),
+    Wait.NEXT_TASK: (
+        "RunManager",
+        "#sche.task.fetch",
+        LogCode.SCH_PARALLEL_DEVTASK_TIMEOUT,
+        Status.SCH_PARALLEL_DEVTASK_TIMEOUT,
+    ),
+    Wait.FREE_RECORD: ("AllocTaskCtrl", "#ctrl.alloc", LogCode.CTRL_ALLOC_TIMEOUT, Status.ERROR),
+}

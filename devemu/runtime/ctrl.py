@@ -1,0 +1,87 @@
+"""ctrl: prepares a round's ring slot, then builds its device tasks and hands them to every scheduler."""
+
+from collections.abc import Iterator
+
+from devemu.findings import LogCode, Status
+from devemu.machine.faults import Point
+from devemu.machine.layout import DeviceTask, DevStartArgs, Program, TaskControl
+from devemu.machine.waits import Wait
+from devemu.runtime.context import Context
+from devemu.runtime.ready import TaskGraph
+from devemu.runtime.ring import DeviceTaskQueue, Ring, task_records
+
+
+def run_ctrl(context: Context) -> int:
+    manager = context.system.header.manager
+    context.act_as("ctrl")
+    context.info("EntrySplittedStreamCtrl", f"ctrl starts round {context.launch.round}")
+    manager.init_ctrl.store(1)
+    manager.ctrl_rounds.fetch_add(1)
+    status: int = Status.OK
+    code = LogCode.CTRL_INIT_FAILED
+    try:
+        context.mark(Point.BEGIN)
+        slot = _prepare(context)
+        context.mark(Point.INIT)
+        code = LogCode.CTRL_FLOW_EXEC_FAILED
+        _control_flow(context, slot)
+        context.mark(Point.EXIT)
+    except Exception as error:
+        status = context.fail(error, "RunCtrl", code)
+    context.info("EntrySplittedStreamCtrl", f"ctrl returns {status:d}")
+    manager.init_ctrl.store(0)
+    return status
+
+
+def _prepare(context: Context) -> DevStartArgs:
+    program = Program(context.system.memory, context.launch.program)
+    ring = Ring(program, context.profile.runtime)
+    if not program.ring_inited.load():
+        ring.initialise()
+    slot = ring.prepare(context.actor)
+    ring.submit()
+    return slot
+
+
+def _control_flow(context: Context, slot: DevStartArgs) -> None:
+    actor, limits = context.actor, context.profile.runtime
+    queues = [DeviceTaskQueue(slot, scheduler, limits) for scheduler in range(slot.sch_aicpu_num)]
+    if limits.ctrl_awaits_handshake:
+        actor.wait_until(bool, slot.sync_flag, why=Wait.SYNC_FLAG, timeout=context.profile.timeouts.sync_flag)
+
+    def broadcast(control: TaskControl | None) -> None:
+        for queue in queues[: slot.serving.load()]:
+            queue.push(actor, control)
+
+    for task_id, task in enumerate(_device_tasks(context)):
+        TaskGraph(actor, task).build()
+        context.mark(Point.DEV_TASK_BUILD)
+        control = _free_record(context, slot)
+        control.task_id, control.task, control.is_last = task_id, task.address, not task.next
+        control.schedulers = schedulers = slot.serving.load()
+        control.dispatched.store(0)
+        control.runcnt.store(schedulers)
+        control.free_cnt.store(schedulers)
+        broadcast(control)
+    broadcast(None)
+
+
+def _device_tasks(context: Context) -> Iterator[DeviceTask]:
+    task = DeviceTask(context.system.memory, context.launch.image)
+    while task.next:
+        yield task
+        task = DeviceTask(task.memory, task.address + task.next)
+    yield task
+
+
+def _free_record(context: Context, slot: DevStartArgs) -> TaskControl:
+    records = task_records(slot, context.profile.runtime)
+    while True:
+        freed = slot.records_freed.load()
+        for _ in range(len(records)):
+            control = records[slot.task_ctrl_index]
+            slot.task_ctrl_index = (slot.task_ctrl_index + 1) % len(records)
+            if not control.in_use.exchange(1):
+                return control
+        timeout = context.profile.timeouts.free_record
+        context.require(freed.__ne__, slot.records_freed, why=Wait.FREE_RECORD, timeout=timeout)

@@ -1,0 +1,182 @@
+"""One scheduler's work on one device task: finding ready leaves and giving them cores."""
+
+from dataclasses import dataclass
+
+from devemu.machine.faults import Point
+from devemu.machine.interface import Cell
+from devemu.machine.layout import DeviceTask, Route, TaskControl
+from devemu.runtime.context import Context
+from devemu.runtime.mix import MixGroups
+from devemu.runtime.ports import CorePool
+from devemu.runtime.ready import TaskGraph
+
+# Plain ints: looking an enum member up is slow on the path that every leaf takes.
+_AIV, _AIC, _AICPU, _MIX, _HUB = map(int, (Route.AIV, Route.AIC, Route.AICPU, Route.MIX, Route.HUB))
+
+
+@dataclass
+class Lane:
+    """What a scheduler keeps for one core type through a round."""
+
+    pool: CorePool
+    routes: tuple[int, ...]
+    """The queues that it serves, its own die's first."""
+    slots: int
+    """The chip's register slots for this type."""
+    idle_flag: Cell
+    others_idle: list[Cell]
+    flagged_idle: bool = False
+    had_first_batch: bool = False
+
+
+class Dispatcher:
+    def __init__(self, context: Context, control: TaskControl, lanes: list[Lane], block_dim: int) -> None:
+        self._context = context
+        self._lanes = lanes
+        self._dispatched = control.dispatched
+        self.control = control
+        self.graph = graph = TaskGraph(context.actor, DeviceTask(control.memory, control.task))
+        self._total = graph.record.to_dispatch
+        self._ready: dict[int, list[int]] = {}
+        self._awaited: dict[int, tuple[Cell, int]] = {}
+        self._sent = 0
+        self._has_sent = False
+        self.completed_here = 0
+        """Hub and AICPU leaves."""
+
+        modes, switches = context.profile.runtime, context.profile.switches
+        self._modes = modes
+        self._lifo = modes.cache_affinity or switches.ready_queue_lifo
+        self._immediately = modes.cache_affinity or switches.send_immediately
+        self._sources = [[graph.queues[route] for route in lane.routes if route in graph.queues] for lane in lanes]
+        self._types = [kind for kind in (_AIC, _AIV) if self._sources[kind] or _MIX in graph.queues]
+        self._mix = None
+        if _MIX in graph.queues:
+            self._mix = MixGroups(graph, graph.queues[_MIX], lanes[_AIV].pool, lanes[_AIC].pool, block_dim)
+
+    def all_sent(self) -> bool:
+        return self._dispatched.load() >= self._total
+
+    def cores_drained(self) -> bool:
+        return not any(lane.pool.busy for lane in self._lanes)
+
+    def aicpu_drained(self) -> bool:
+        return not self._awaited
+
+    def run_pass(self) -> bool:
+        """Return whether anything happened."""
+        progress = False
+        for kind in self._types:
+            done = self._lanes[kind].pool.poll()
+            if self._mix:
+                self._mix.claim(self._modes.mix_batch)
+                self._sent += self._mix.send_ready()
+            if done:
+                progress = True
+                if not self._modes.cache_affinity:
+                    self.refill(kind)
+                self._resolve(done)
+            self.refill(kind)
+        if _AICPU in self.graph.queues:
+            progress |= self.poll_aicpu()
+        if self._modes.fair:
+            self._publish_idleness()
+        return self.count_sent() or progress
+
+    def drain_pass(self, ack_is_enough: bool) -> bool:
+        """Once everything has gone out, only hubs are left to resolve."""
+        done = [leaf for lane in self._lanes for leaf in lane.pool.poll(ack_is_enough)]
+        self._resolve(done)
+        return self.poll_aicpu() or bool(done)
+
+    def count_sent(self) -> bool:
+        sent, self._sent = self._sent, 0
+        if sent:
+            if self._dispatched.fetch_add(sent) + sent >= self._total:
+                self.graph.record.news.fetch_add(1)
+            if not self._has_sent:
+                self._has_sent = True
+                self._context.mark(Point.DEV_TASK_SEND_FIRST_LEAF_TASK)
+        return bool(sent)
+
+    def refill(self, kind: int) -> None:
+        for queue in self._sources[kind]:
+            if queue.length():
+                lane = self._lanes[kind]
+                pool = lane.pool
+                room = len(pool.idle) + (len(pool.open) if pool.open and self._may_double_up(lane) else 0)
+                if room and (leaves := queue.take(room, newest=self._lifo and lane.had_first_batch)):
+                    lane.had_first_batch = True
+                    pool.send(leaves)
+                    self._sent += len(leaves)
+
+    def _may_double_up(self, lane: Lane) -> bool:
+        if self._modes.fair:
+            return not any(flag.load() for flag in lane.others_idle)
+        # Near the end, a leaf is better left for whichever scheduler's core falls idle first.
+        return not lane.others_idle or self._total - self._dispatched.load() - self._sent > lane.slots
+
+    def _publish_idleness(self) -> None:
+        for lane in self._lanes:
+            if lane.flagged_idle != bool(lane.pool.idle):
+                lane.flagged_idle = not lane.flagged_idle
+                lane.idle_flag.store(lane.flagged_idle)
+
+    def _resolve(self, done: list[int]) -> None:
+        """Whoever takes a successor's count to zero owns it."""
+        graph, ready = self.graph, self._ready
+        starts, successors, routes = graph.successor_starts, graph.successors, graph.routes
+        count_down = graph.waiting.fetch_add
+        most = 1 if self._modes.cache_affinity else self._modes.private_ready
+        for leaf in done:  # hubs join the list as they complete
+            first, last = starts[leaf], starts[leaf + 1]
+            if first == last:
+                continue
+            for successor in successors[first:last]:
+                if count_down(successor, -1) != 1:
+                    continue
+                route = routes[successor]
+                if route == _HUB:
+                    self.completed_here += 1
+                    done.append(successor)
+                elif route == _MIX and self._mix:
+                    self._mix.member_is_ready(successor)
+                else:
+                    leaves = ready.setdefault(route, [])
+                    leaves.append(successor)
+                    if len(leaves) >= most:
+                        self._place(route, ready.pop(route))
+        while ready:
+            self._place(*ready.popitem())
+
+    def _place(self, route: int, leaves: list[int]) -> None:
+        """The newest go to this scheduler's own cores, and the rest to the shared queue."""
+        lane = self._lanes[route & 1]
+        if self._immediately and route in lane.routes:
+            pool = lane.pool
+            room = len(pool.idle)
+            if self._modes.cache_affinity and (not self._modes.fair or self._may_double_up(lane)):
+                room += len(pool.open)
+            if room:
+                own = leaves[: -room - 1 : -1]
+                del leaves[-room:]
+                pool.send(own)
+                self._sent += len(own)
+        if leaves:
+            self.graph.queues[route].push(leaves)
+
+    def poll_aicpu(self) -> bool:
+        """Take every queued AICPU leaf, and complete those whose signal has come."""
+        task = self.graph.record
+        queue = self.graph.queues.get(_AICPU)
+        if queue and queue.length():
+            for leaf in queue.take(task.leaves):
+                address, value = task.memory.array(task.address + task.awaited + 16 * self.graph.details[leaf], 2)
+                self._awaited[leaf] = task.memory.cell(address), value
+                self._sent += 1
+        done = [leaf for leaf, (signal, value) in self._awaited.items() if signal.load() >= value]
+        for leaf in done:
+            del self._awaited[leaf]
+        self.completed_here += len(done)
+        self._resolve(done)
+        return bool(done)

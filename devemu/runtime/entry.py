@@ -1,0 +1,86 @@
+"""What each actor runs, from power-on."""
+
+from typing import NoReturn
+
+from devemu.aicore.core import Core, running_core
+from devemu.aicore.printer import Printer
+from devemu.findings import LogCode, Status
+from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
+from devemu.machine.interface import Actor
+from devemu.machine.layout import DevStartArgs, Program, RunMode, ThreadReport
+from devemu.runtime.context import Context
+from devemu.runtime.ctrl import run_ctrl
+from devemu.runtime.leaf_loop import LeafLoop
+from devemu.runtime.ports import Port
+from devemu.runtime.registers import map_registers
+from devemu.runtime.scheduler import Scheduler
+from devemu.runtime.streams import Streams
+from devemu.runtime.system import System
+from devemu.runtime.thread import run_thread
+
+
+def power_on(system: System) -> None:
+    """Put the block into its initial state. No actor may be running."""
+    system.memory.clear(0, system.regions.heap)
+    map_registers(system)
+    system.policy.power_on()
+
+
+def live(system: System, streams: Streams, actor: Actor) -> NoReturn:
+    context = Context(system, actor)
+    if actor.id >= FIRST_CORE:
+        streams.cores.serve(context, _CoreEntry(context, actor.id - FIRST_CORE))
+    (streams.ctrl if actor.id == CTRL else streams.sche).serve(context, _AicpuEntry(context))
+
+
+class _AicpuEntry:
+    """Both AICPU launches enter here, and differ by their run mode."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._known_ports: dict[int, Port] = {}
+
+    def __call__(self) -> None:
+        context, launch = self._context, self._context.launch
+        if context.actor.id == CTRL:
+            report, mode = launch.ctrl, int(RunMode.CTRL)
+        else:
+            number = context.actor.id - FIRST_THREAD
+            report, mode = launch.threads[number], launch.sche_run_mode
+            context.act_as("thread", number)
+        report.status = self._enter(mode, report)
+
+    def _enter(self, mode: int, report: ThreadReport) -> int:
+        context = self._context
+
+        def schedule(program: Program, slot: DevStartArgs) -> int:
+            return Scheduler(context, report, program.args, slot, self._known_ports).run()
+
+        if mode == RunMode.CTRL:
+            report.index = 0
+            return run_ctrl(context)
+        if mode == RunMode.SCHE:
+            return run_thread(context, report, schedule)
+        message = f"#dev.entry.invalid_mode: there is no run mode {mode}"
+        return context.refuse("Entry", LogCode.PARAM_INVALID, message, Status.INVALID_RUN_MODE).status
+
+
+class _CoreEntry:
+    def __init__(self, context: Context, number: int) -> None:
+        profile = context.profile
+        self._context = context
+        self._number = number
+        printer = Printer(context.system.print_buffer(number), profile.runtime.core_print)
+        self._core = Core("aic" if number < profile.cores.aic else "aiv", printer)
+        self._leaf_loop = LeafLoop(context, self._core, number)
+        running_core.set(self._core)
+
+    def __call__(self) -> None:
+        context, core = self._context, self._core
+        core.id = self._number
+        if core.kind == "aiv":
+            core.id += context.launch.aic - context.profile.cores.aic
+        if core.printer.used:
+            core.printer.restart()
+        context.act_as("core", core.id)
+        self._leaf_loop.run()

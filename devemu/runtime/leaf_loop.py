@@ -1,0 +1,139 @@
+"""The resident kernel of a graph round: a core takes leaves from its dispatch register until STOP."""
+
+from devemu.aicore.core import Core
+from devemu.findings import LogCode
+from devemu.machine.faults import Point
+from devemu.machine.interface import Cell, Halted
+from devemu.machine.layout import DeviceTask, Mailbox
+from devemu.machine.waits import Wait
+from devemu.runtime import registers
+from devemu.runtime.context import AbortError, Context
+from devemu.runtime.ports import drain_prints
+from devemu.runtime.registers import FIN, LEAF, LOW_HALF, NEW_TASK, STOP, CoreRegisters
+
+_LAST_WORDS = {
+    Wait.FIRST_TASK: 9,
+    Wait.NEXT_LEAF: 10,
+    Wait.GOODBYE: 11,
+    Wait.UPPER_HALF: 12,
+    Wait.TASK_POINTER: 13,
+    Wait.TASK_ID: 14,
+    Wait.WHOLE_TASK: 15,
+}
+_LEAVES_PER_CHECK = 1000
+
+
+class LeafLoop:
+    def __init__(self, context: Context, core: Core, number: int) -> None:
+        system, timeouts = context.system, context.profile.timeouts
+        self._context = context
+        self._core = core
+        self._number = number
+        self._physical_id = system.physical_ids[number]
+        self._registers = CoreRegisters(system, system.header.register_table[self._physical_id])
+        self._registers.dispatch.subscribe(context.actor.id)
+        self._position: int | None = None
+        cycles = {
+            Wait.FIRST_TASK: timeouts.core_first_task,
+            Wait.NEXT_LEAF: timeouts.core_next_leaf,
+            Wait.GOODBYE: timeouts.core_goodbye,
+            Wait.UPPER_HALF: timeouts.core_upper_half,
+            Wait.TASK_POINTER: timeouts.core_task_fetch,
+            Wait.TASK_ID: timeouts.core_task_fetch,
+            Wait.WHOLE_TASK: timeouts.core_whole_task,
+        }
+        self._limits = {wait: context.profile.cycles_to_ns(count) for wait, count in cycles.items()}
+
+    def run(self) -> None:
+        context = self._context
+        mailbox = context.system.header.mailboxes[self._core.id]
+        self._position = None
+        try:
+            context.mark(Point.BEGIN)
+            mailbox.task.store(0)
+            self._registers.finish.store(registers.INIT)
+            mailbox.hello.store(self._physical_id << 32 | registers.HELLO)
+            context.mark(Point.INIT)
+            self._await_nonzero(mailbox.task, Wait.FIRST_TASK)
+            context.mark(Point.DEV_TASK_RCV_MODEL)
+            self._take_leaves(mailbox)
+            context.mark(Point.DEV_TASK_WAIT_SYNC_STOP_NOTIFY)
+            context.mark(Point.WAIT_ALL_DEV_TASK_LEAF_TASK_EXEC_FINISH)
+            self._await_nonzero(mailbox.goodbye, Wait.GOODBYE)
+            context.mark(Point.WAIT_EXIT_NOTIFY)
+        except (Halted, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # the core traps: it leaves the kernel without FIN
+            context.fail(error, "KernelEntry", LogCode.CORE_TASK_EXEC_FAILED, self._position)
+        else:
+            if self._core.printer.used:  # a scheduler does not wait for a round's last leaves to finish
+                drain_prints(context, self._number, self._core.id)
+
+    def _take_leaves(self, mailbox: Mailbox) -> None:
+        context, printer = self._context, self._core.printer
+        now, pause = context.actor.now, context.actor.pause
+        read, write = self._registers.dispatch.load, self._registers.finish.store
+        words = context.system.memory.words
+        tally = context.launch.cores[self._number].address_of("leaves") // 8
+        patience, why = self._limits[Wait.NEXT_LEAF], Wait.NEXT_LEAF
+        dump_operands = context.profile.switches.dump_operation
+        seen = completed = first_position = task_began = 0
+        calls = None
+        while True:
+            if (word := read()) == seen:
+                deadline = now() + patience
+                while (word := read()) == seen:
+                    if not pause(why, deadline):
+                        raise self._trap(why)
+            seen = word
+            ticket = word - 1 & LOW_HALF
+            if ticket >= NEW_TASK:
+                if calls is not None:
+                    context.mark(Point.DEV_TASK_ALL_LEAF_TASK_EXEC)
+                if ticket == STOP:
+                    return
+                task = self._fetch_task(mailbox)
+                calls = context.system.calls.get(context.serial, task.calls, task.calls_size)
+                first_position, task_began = task.first_position, now()
+                context.mark(Point.DEV_TASK_WAIT_RCV_FIRST_LEAF_TASK)
+            assert calls is not None
+            leaf = ticket & LEAF
+            function, arguments = calls[leaf]
+            if dump_operands:
+                context.debug("DumpOperation", f"#core.operands: leaf {leaf}: {_operands(function, arguments)}")
+            write(ticket)
+            self._position = first_position + leaf
+            function(*arguments)
+            self._position = None
+            if printer.line_is_open:
+                printer.write("\n")
+            words[tally] = completed = completed + 1
+            write(ticket | FIN)
+            if not completed % _LEAVES_PER_CHECK and now() - task_began > self._limits[Wait.WHOLE_TASK]:
+                raise self._trap(Wait.WHOLE_TASK)
+
+    def _fetch_task(self, mailbox: Mailbox) -> DeviceTask:
+        wait_until, dispatch = self._context.actor.wait_until, self._registers.dispatch
+        if not wait_until(lambda word: word >> 32, dispatch, why=Wait.UPPER_HALF, timeout=self._limits[Wait.UPPER_HALF]):
+            raise self._trap(Wait.UPPER_HALF)
+        task_id = dispatch.load() >> registers.TASK_ID_SHIFT & registers.TASK_ID_MASK
+        self._await_nonzero(mailbox.task, Wait.TASK_POINTER)
+        if not wait_until(task_id.__eq__, mailbox.task_id, why=Wait.TASK_ID, timeout=self._limits[Wait.TASK_ID]):
+            raise self._trap(Wait.TASK_ID)
+        return DeviceTask(mailbox.memory, mailbox.task.load())
+
+    def _await_nonzero(self, cell: Cell, why: Wait) -> None:
+        if not cell.load() and not self._context.actor.wait_until(bool, cell, why=why, timeout=self._limits[why]):
+            raise self._trap(why)
+
+    def _trap(self, wait: Wait) -> AbortError:
+        self._context.launch.cores[self._number].last_word = _LAST_WORDS[wait]
+        return self._context.time_out(wait, self._limits[wait], _LAST_WORDS[wait])
+
+
+def _operands(function: object, arguments: tuple[object, ...]) -> str:
+    def show(value: object) -> str:
+        shape = getattr(value, "shape", ())
+        return f"{getattr(value, 'dtype', '')}{list(shape)}" if shape else f"{value!r:.40}"
+
+    return f"{getattr(function, '__name__', type(function).__name__)}({', '.join(map(show, arguments))})"

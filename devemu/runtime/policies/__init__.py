@@ -1,0 +1,8 @@
+"""Thread-allocation policies, one to a file."""
+
+from devemu.runtime.policies.arrival import Arrival
+from devemu.runtime.policies.base import Policy
+from devemu.runtime.policies.cluster_window import ClusterWindow
+from devemu.runtime.policies.die_quota import DieQuota
+
+BUILTIN: dict[str, type[Policy]] = {policy.name: policy for policy in (Arrival, ClusterWindow, DieQuota)}

@@ -1,0 +1,92 @@
+"""A device task's arrays and its shared ready queues."""
+
+import numpy as np
+
+from devemu.machine.interface import Actor
+from devemu.machine.layout import DeviceTask, ReadyQueue, Route
+from devemu.machine.waits import Wait
+
+
+class SharedQueue:
+    """Ready leaves under a lock. The array does not wrap: each leaf enters at most once."""
+
+    def __init__(self, actor: Actor, task: DeviceTask, record: ReadyQueue) -> None:
+        self._actor = actor
+        self._news = task.news
+        self._record = record
+        self._entries = task.memory.array(task.address + record.entries, record.capacity)
+        self._lock = record.lock
+        self._length = record.length
+        self.length = record.length.load
+
+    def push(self, leaves: list[int]) -> None:
+        self._acquire()
+        length = self.length()
+        tail = self._record.head + length
+        fits = tail + len(leaves) <= len(self._entries)
+        if fits:
+            for at, leaf in enumerate(leaves, tail):
+                self._entries[at] = leaf
+            self._length.store(length + len(leaves))
+        self._lock.store(0)
+        if not fits:
+            raise OverflowError("a ready queue has overflowed")
+        self._news.fetch_add(1)
+
+    def take(self, most: int, newest: bool = False) -> list[int]:
+        self._acquire()
+        length, head = self.length(), self._record.head
+        count = min(most, length)
+        leaves: list[int]
+        if newest:
+            leaves = self._entries[head + length - count : head + length].tolist()[::-1]
+        else:
+            leaves = self._entries[head : head + count].tolist()
+            self._record.head = head + count
+        self._length.store(length - count)
+        self._lock.store(0)
+        return leaves
+
+    def preload(self, leaves: np.ndarray) -> None:
+        """Before anyone else can see the task."""
+        np.asarray(self._entries)[: len(leaves)] = leaves
+        self._length.store(len(leaves))
+
+    def _acquire(self) -> None:
+        while self._lock.compare_exchange(0, 1):
+            self._actor.wait_until(lambda held: not held, self._lock, why=Wait.QUEUE_LOCK)
+
+
+class TaskGraph:
+    """One actor's view of a device task."""
+
+    def __init__(self, actor: Actor, task: DeviceTask) -> None:
+        memory, base, leaves = task.memory, task.address, task.leaves
+        self.record = task
+        self.routes = memory.array(base + task.routes, leaves)
+        self.details = memory.array(base + task.details, leaves)
+        self.successor_starts = memory.array(base + task.successor_starts, leaves + 1)
+        self.successors = memory.array(base + task.successors, self.successor_starts[leaves])
+        self.waiting = memory.counters(base + task.waiting, leaves)
+        self.members = memory.array(base + task.members, 3 * task.groups)
+        self.members_ready = memory.counters(base + task.members_ready, task.groups)
+        self.queues = {
+            route: SharedQueue(actor, task, task.queues[route])
+            for route, capacity in enumerate(task.queues.column("capacity").tolist())
+            if capacity
+        }
+
+    def build(self) -> None:
+        """ctrl's part: set the predecessor counts, and queue the leaves that have none."""
+        task = self.record
+        predecessors = task.memory.array(task.address + task.predecessors, task.leaves)
+        task.memory.array(task.address + task.waiting, task.leaves)[:] = predecessors
+        roots = np.flatnonzero(np.asarray(predecessors) == 0)
+        routes = np.asarray(self.routes)[roots]
+        for route, queue in self.queues.items():
+            ready = roots[routes == route]
+            if route == Route.MIX:
+                ready = np.unique(np.asarray(self.details)[ready])
+                for group in ready.tolist():
+                    self.members_ready.store(group, 1)
+            queue.preload(ready)

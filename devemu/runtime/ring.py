@@ -1,0 +1,112 @@
+"""A program's ring of DevStartArgs, and the queues and records in each slot."""
+
+from devemu.machine.interface import Actor, Memory
+from devemu.machine.layout import DevStartArgs, Program, RingHead, TaskControl, TaskQueue
+from devemu.machine.records import Table, align
+from devemu.machine.waits import Wait
+from devemu.profile.spec import Runtime
+
+_START_ARGS_SIZE = 1024
+
+
+def _queue_size(limits: Runtime) -> int:
+    return align(TaskQueue.size + 8 * limits.task_queue_depth)
+
+
+def _slot_size(limits: Runtime, schedulers: int) -> int:
+    return _START_ARGS_SIZE + limits.task_records * TaskControl.size + schedulers * _queue_size(limits)
+
+
+def program_size(limits: Runtime, schedulers: int) -> int:
+    return Program.size + RingHead.size + limits.ring_depth * _slot_size(limits, schedulers)
+
+
+class Ring:
+    """Schedulers work on round finished + 1, and ctrl on round pending. Neither counter wraps."""
+
+    def __init__(self, program: Program, limits: Runtime) -> None:
+        self._program = program
+        self._limits = limits
+        self.head = RingHead(program.memory, program.args.ring)
+
+    def initialise(self) -> None:
+        self.head.slot_size = _slot_size(self._limits, self._program.args.sche_cpu_num)
+        self.head.depth = self._limits.ring_depth
+        self._program.ring_inited.store(1)
+
+    def prepare(self, actor: Actor) -> DevStartArgs:
+        """Wait for room, then set the next slot up without publishing it."""
+        head = self.head
+        pending = head.pending.load()
+        actor.wait_until(lambda finished: pending - finished < head.depth, head.finished, why=Wait.RING_FULL)
+        slot = self._slot(pending + 1)
+        slot.sch_aicpu_num = self._program.args.sche_cpu_num
+        slot.task_ctrl_index = 0
+        slot.task_ctrl_pool = slot.address + _START_ARGS_SIZE
+        slot.task_queue_list = slot.task_ctrl_pool + self._limits.task_records * TaskControl.size
+        for cell in (slot.thread_idx, slot.finished, slot.sync_flag):
+            cell.store(0)
+        slot.serving.store(slot.sch_aicpu_num)
+        for scheduler in range(slot.sch_aicpu_num):
+            DeviceTaskQueue(slot, scheduler, self._limits).empty()
+        return slot
+
+    def submit(self) -> None:
+        self.head.pending.fetch_add(1)
+
+    def current(self) -> DevStartArgs:
+        return self._slot(self.head.finished.load() + 1)
+
+    def release(self) -> None:
+        """Like upstream's Deallocate, this does not test for an empty ring."""
+        self.head.finished.fetch_add(1)
+
+    def _slot(self, round_number: int) -> DevStartArgs:
+        head = self.head
+        return DevStartArgs(head.memory, head.address + RingHead.size + round_number % head.depth * head.slot_size)
+
+
+def task_records(slot: DevStartArgs, limits: Runtime) -> Table[TaskControl]:
+    return Table(TaskControl, slot.memory, slot.task_ctrl_pool, limits.task_records)
+
+
+class DeviceTaskQueue:
+    """One producer, one consumer."""
+
+    def __init__(self, slot: DevStartArgs, scheduler: int, limits: Runtime) -> None:
+        self._memory: Memory = slot.memory
+        self._slot = slot
+        self._scheduler = scheduler
+        record = TaskQueue(slot.memory, slot.task_queue_list + scheduler * _queue_size(limits))
+        self._entries = slot.memory.array(record.address + TaskQueue.size, limits.task_queue_depth)
+        self.head, self.tail = record.head, record.tail
+
+    def empty(self) -> None:
+        self.head.store(0)
+        self.tail.store(0)
+
+    def push(self, actor: Actor, control: TaskControl | None) -> None:
+        """Wait for room without limit, unless this queue's scheduler has been dropped."""
+        tail, depth = self.tail.load(), len(self._entries)
+        actor.wait_until(
+            lambda head, serving: tail - head < depth or self._scheduler >= serving,
+            self.head,
+            self._slot.serving,
+            why=Wait.QUEUE_FULL,
+        )
+        self._entries[tail % depth] = control.address if control else 0
+        self.tail.store(tail + 1)
+
+    def has_entry(self) -> bool:
+        return self.tail.load() > self.head.load()
+
+    def await_entry(self, actor: Actor, timeout: int) -> bool:
+        head = self.head.load()
+        return actor.wait_until(lambda tail: tail > head, self.tail, why=Wait.NEXT_TASK, timeout=timeout)
+
+    def pop(self) -> TaskControl | None:
+        """None ends the round."""
+        head = self.head.load()
+        address = self._entries[head % len(self._entries)]
+        self.head.store(head + 1)
+        return TaskControl(self._memory, address) if address else None

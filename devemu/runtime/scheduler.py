@@ -1,0 +1,217 @@
+"""A scheduler's round: shake its cores' hands, serve each device task, stop the cores."""
+
+from collections.abc import Callable
+
+from devemu.findings import LogCode, Status
+from devemu.machine.faults import Point
+from devemu.machine.interface import NEVER, Cell
+from devemu.machine.layout import DeviceArgs, DevStartArgs, Route, TaskControl, ThreadReport
+from devemu.machine.waits import Wait
+from devemu.runtime import registers
+from devemu.runtime.context import Context
+from devemu.runtime.dispatch import Dispatcher, Lane
+from devemu.runtime.division import cores_of, die_role
+from devemu.runtime.ports import CorePool, Port
+from devemu.runtime.ring import DeviceTaskQueue
+
+
+class Scheduler:
+    def __init__(
+        self,
+        context: Context,
+        report: ThreadReport,
+        args: DeviceArgs,
+        slot: DevStartArgs,
+        known_ports: dict[int, Port],
+    ) -> None:
+        """`known_ports` is by physical id; the thread keeps it from round to round."""
+        self._context = context
+        self._actor = context.actor
+        self._timeouts = context.profile.timeouts
+        self._report = report
+        self._slot = slot
+        self._known_ports = known_ports
+        self._index, self._schedulers, self._block_dim = report.index, report.schedulers, args.nr_valid_aic
+        self._queue = DeviceTaskQueue(slot, self._index - 1, context.profile.runtime)
+        self._lanes = [self._lane(Route.AIV, args.nr_aiv), self._lane(Route.AIC, args.nr_aic)]
+        self._ports: list[Port] = []
+        self._subscriptions: list[Cell] = []
+        self._task: Dispatcher | None = None
+        self._round_has_ended = False
+
+    def _lane(self, kind: Route, slots: int) -> Lane:
+        die = die_role(self._context.profile, self._schedulers, self._index)
+        routes = (int(kind),) if die is None else (kind + 2 * (die + 1), int(kind))
+        idle = self._context.system.header.manager.idle
+        flags = [idle[each].aic if kind else idle[each].aiv for each in range(self._schedulers)]
+        return Lane(CorePool(self._context), routes, slots, flags.pop(self._index - 1), flags)
+
+    def run(self) -> int:
+        self._subscribe(self._context.system.header.signals_set)
+        status = self._serve_round()
+        for cell in self._subscriptions:
+            cell.unsubscribe(self._actor.id)
+        return status
+
+    def _serve_round(self) -> int:
+        context = self._context
+        try:
+            context.mark(Point.INIT)
+            self._handshake()
+        except Exception as error:
+            status = context.fail(error, "HandShake", LogCode.CORE_TASK_PROCESS_FAILED)
+            registers.reset_reg_all([port.registers for port in self._ports])
+            registers.check_and_reset_reg(context.system)
+            self._give_up(while_more=lambda: self._queue.await_entry(self._actor, NEVER))
+            return status
+        try:
+            context.mark(Point.CORE_HAND_SHAKE)
+            while task := self._task or self._receive():
+                self._serve(task)
+            context.mark(Point.WAIT_ALL_DEV_TASK_FINISH)
+            self._stop_cores()
+            context.mark(Point.WAIT_CORE_EXIT)
+        except Exception as error:
+            status = context.fail(error, "RunManager", LogCode.CORE_TASK_PROCESS_FAILED)
+            self._log_busy_cores()
+            self._give_up(while_more=self._queue.has_entry)
+            self._stop_cores()
+            return status
+        return Status.OK
+
+    def _subscribe(self, cell: Cell) -> None:
+        cell.subscribe(self._actor.id)
+        self._subscriptions.append(cell)
+
+    def _handshake(self) -> None:
+        context = self._context
+        mailboxes = context.system.header.mailboxes
+        aics, aivs = cores_of(context.profile, self._block_dim, self._schedulers, self._index)
+        silent = {core: mailboxes[core].hello for core in (*reversed(aics), *reversed(aivs))}
+        for hello in silent.values():
+            hello.subscribe(self._actor.id)
+        answered = [0, 0]
+        deadline = self._actor.now() + self._timeouts.handshake
+        while True:
+            for core, hello in list(silent.items()):
+                if (word := hello.load()) & registers.LOW_HALF == registers.HELLO:
+                    silent.pop(core).unsubscribe(self._actor.id)
+                    kind = int(core < self._block_dim)
+                    self._greet(core, word >> 32, kind)
+                    answered[kind] += 1
+                    if silent and answered[kind] % context.profile.runtime.handshake_batch == 0:
+                        self._send_early(kind)
+            if not silent:
+                break
+            if not self._actor.pause(Wait.HANDSHAKE, deadline):
+                raise context.time_out(Wait.HANDSHAKE, self._timeouts.handshake)
+        self._slot.sync_flag.store(1)
+
+    def _greet(self, core: int, physical_id: int, kind: int) -> None:
+        port = self._known_ports.get(physical_id)
+        if port is None:
+            port = self._known_ports[physical_id] = Port(self._context, physical_id)
+        mailbox = self._context.system.header.mailboxes[core]
+        port.open(core, mailbox)
+        mailbox.registers = port.registers.window
+        self._context.launch.cores[port.number].owner = self._actor.id
+        port.registers.set_fast_path(registers.FAST_PATH_OPEN)
+        port.write(0)
+        mailbox.goodbye.store(0)
+        self._subscribe(port.registers.finish)
+        self._ports.append(port)
+        self._lanes[kind].pool.idle.append(port)
+        if self._task:
+            self._post(self._task.control, [port])
+
+    def _send_early(self, kind: int) -> None:
+        if not self._task and not self._round_has_ended and self._queue.has_entry():
+            self._receive()
+        if self._task:
+            self._task.refill(kind)
+            self._task.count_sent()
+
+    def _receive(self) -> Dispatcher | None:
+        if not self._round_has_ended:
+            if not self._queue.await_entry(self._actor, self._timeouts.next_task):
+                raise self._context.time_out(Wait.NEXT_TASK, self._timeouts.next_task)
+            if control := self._next_control():
+                self._task = Dispatcher(self._context, control, self._lanes, self._block_dim)
+                self._task.graph.record.news.subscribe(self._actor.id)
+                self._post(control, self._ports)
+                self._context.mark(Point.DEV_TASK_RCV)
+        return self._task
+
+    def _next_control(self) -> TaskControl | None:
+        control = self._queue.pop()
+        self._round_has_ended = control is None
+        return control
+
+    def _post(self, control: TaskControl, ports: list[Port]) -> None:
+        task, task_id = control.task, control.task_id & registers.TASK_ID_MASK
+        tag = registers.NEW_TASK | task_id << registers.TASK_ID_SHIFT | registers.FIRST_SLOT_CHANGED
+        for port in ports:
+            port.tag = tag
+            port.mailbox.task_id.store(task_id)
+            port.mailbox.task.store(task)
+
+    def _serve(self, task: Dispatcher) -> None:
+        context, timeouts = self._context, self._timeouts
+        is_last = bool(task.control.is_last)
+        self._work(task.run_pass, task.all_sent, Wait.DISPATCH, timeouts.dispatch)
+        context.mark(Point.DEV_TASK_SCHED_EXEC)
+        self._work(lambda: task.drain_pass(is_last), task.cores_drained, Wait.DRAIN_CORES, timeouts.drain_cores)
+        if is_last:
+            self._stop_cores()
+        context.mark(Point.DEV_TASK_SYNC_CORE_STOP)
+        self._work(task.poll_aicpu, task.aicpu_drained, Wait.DRAIN_AICPU, timeouts.drain_aicpu)
+        self._leave_task()
+        context.mark(Point.DEV_TASK_RSP)
+
+    def _work(self, one_pass: Callable[[], bool], is_over: Callable[[], bool], why: Wait, limit: int) -> None:
+        """Make passes until it is over, and sleep after any that achieved nothing."""
+        pause = self._actor.pause
+        deadline = self._actor.now() + limit
+        while not is_over():
+            if not one_pass() and not is_over() and not pause(why, deadline):
+                raise self._context.time_out(why, limit)
+
+    def _leave_task(self) -> None:
+        if task := self._task:
+            self._task = None
+            self._report.leaves += task.completed_here
+            task.graph.record.news.unsubscribe(self._actor.id)
+            self._sign_off(task.control)
+
+    def _sign_off(self, control: TaskControl) -> None:
+        """The barrier between device tasks. It has no time limit."""
+        dropped = control.schedulers - self._schedulers
+        control.runcnt.fetch_add(-1)
+        self._actor.wait_until(lambda left: left <= dropped, control.runcnt, why=Wait.BARRIER)
+        if control.free_cnt.fetch_add(-1) == dropped + 1:
+            control.in_use.store(0)
+            self._slot.records_freed.fetch_add(1)
+
+    def _give_up(self, while_more: Callable[[], bool]) -> None:
+        self._leave_task()
+        while not self._round_has_ended and while_more():
+            if control := self._next_control():
+                self._sign_off(control)
+
+    def _stop_cores(self) -> None:
+        ports, self._ports = self._ports, []
+        for port in ports:
+            port.registers.finish.unsubscribe(self._actor.id)
+            port.registers.stop()
+        for port in ports:
+            port.registers.set_fast_path(registers.FAST_PATH_CLOSED)
+        for port in ports:
+            port.mailbox.registers = 0
+            port.mailbox.hello.store(0)
+            port.mailbox.goodbye.store(registers.GOODBYE)
+
+    def _log_busy_cores(self) -> None:
+        for lane in self._lanes:
+            for port in lane.pool.busy:
+                state = f"pending {port.pending:#x}, running {port.running:#x}, COND {port.read():#x}"
+                self._context.error("RunManager", LogCode.ABNOMAL_LAST_WORD, f"#sche.core: core {port.id}: {state}")

@@ -1,0 +1,85 @@
+"""Streams: a launch starts only when every thread of the one before it has returned."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NoReturn
+
+from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, launched_cores
+from devemu.machine.interface import Cell
+from devemu.machine.layout import STREAM_DEPTH, Launch, Stream
+from devemu.machine.waits import Wait
+from devemu.runtime.context import Context
+from devemu.runtime.system import System
+
+
+class LaunchStream:
+    def __init__(self, system: System, record: Stream, members: Callable[[Launch], list[int]]) -> None:
+        self._header = system.header
+        self._record = record
+        self._members = members
+        self._starts: dict[int, Cell] = {}
+
+    def enqueue(self, serial: int) -> None:
+        """The host's side."""
+        record = self._record
+        record.serials[record.submitted % STREAM_DEPTH] = serial
+        record.submitted += 1
+        if record.outstanding.fetch_add(1) == 0:
+            self._start_next()
+
+    def serve(self, context: Context, work: Callable[[], object]) -> NoReturn:
+        """An actor's life: do `work` once for each launch that it is a member of."""
+        actor = context.actor
+        state = self._header.actors[actor.id]
+        state.start.subscribe(actor.id)
+        while True:
+            while (serial := state.start.load()) == context.serial:
+                actor.pause(Wait.LAUNCH)
+            state.serial = serial
+            context.enter(serial)
+            work()
+            state.serial = 0
+            if self._record.running.fetch_add(-1) == 1:
+                self._complete(context)
+
+    def _complete(self, context: Context) -> None:
+        self._record.completed += 1
+        if self._record.outstanding.fetch_add(-1) > 1:
+            self._start_next()
+        context.launch.finished_at = context.actor.wall_clock()
+        context.launch.streams_left.fetch_add(-1)
+
+    def _start_next(self) -> None:
+        serial = self._record.serials[self._record.completed % STREAM_DEPTH]
+        if 0 < self._header.first_failure.load() < serial:
+            return
+        members = self._members(self._header.launch(serial))
+        self._record.running.store(len(members))
+        starts = self._starts
+        for member in members:
+            if member not in starts:
+                starts[member] = self._header.actors[member].start
+            starts[member].store(serial)
+
+
+class Streams:
+    def __init__(self, system: System) -> None:
+        self._system = system
+
+    @cached_property
+    def ctrl(self) -> LaunchStream:
+        return LaunchStream(self._system, self._system.header.ctrl_stream, lambda _: [CTRL])
+
+    @cached_property
+    def sche(self) -> LaunchStream:
+        def members(launch: Launch) -> list[int]:
+            return list(range(FIRST_THREAD, FIRST_THREAD + launch.thread_count))
+
+        return LaunchStream(self._system, self._system.header.sche_stream, members)
+
+    @cached_property
+    def cores(self) -> LaunchStream:
+        def members(launch: Launch) -> list[int]:
+            return [FIRST_CORE + core for core in launched_cores(self._system.profile, launch.aic, launch.aiv)]
+
+        return LaunchStream(self._system, self._system.header.core_stream, members)

@@ -1,0 +1,50 @@
+"""The device as one process sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from devemu.aicore.printer import PrintBuffer
+from devemu.machine.actors import physical_ids
+from devemu.machine.calls import CallCache
+from devemu.machine.faults import Fault
+from devemu.machine.interface import Memory
+from devemu.machine.journal import Journal
+from devemu.machine.layout import Header, Regions
+from devemu.profile.spec import Profile
+
+if TYPE_CHECKING:
+    from devemu.runtime.policies.base import Policy
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """What a device boots with."""
+
+    profile: Profile
+    policy: "type[Policy]"
+    faults: tuple[Fault, ...] = ()
+
+
+class System:
+    def __init__(self, memory: Memory, configuration: Configuration) -> None:
+        self.memory = memory
+        self.configuration = configuration
+        self.profile = configuration.profile
+        self.regions = Regions.of(self.profile)
+        self.header = Header(memory, 0)
+        self.physical_ids = physical_ids(self.profile)
+        self.calls = CallCache(memory)
+        self._print_buffers: dict[int, PrintBuffer] = {}
+
+    @cached_property
+    def policy(self) -> "Policy":
+        return self.configuration.policy(self.profile, self.header.manager)
+
+    def journal(self, serial: int) -> Journal:
+        return Journal(self.memory, self.regions.journal(serial))
+
+    def print_buffer(self, core: int) -> PrintBuffer:
+        if core not in self._print_buffers:
+            self._print_buffers[core] = PrintBuffer(self.memory, self.profile, self.regions, core)
+        return self._print_buffers[core]

@@ -1,0 +1,69 @@
+# Atlas A2, and one die of an A3, with the figures of the Ascend910B1.
+version: 1
+name: dav2201
+arch: 2201
+
+cores:
+  aic: 24
+  aiv: 48
+  slots: 25                     # the spare slot is harvested and has no registers
+
+aicpu:                          # the chip as it is
+  cpus: 2-7                     # CPU 0 runs the OS and CPU 1 is fused off
+  dies: [0-7]
+  clusters: [0-3, 4-7]
+  counter_mhz: 50
+
+memory:
+  gm: 64 GiB
+  ub: 192 KiB
+  l1: 512 KiB
+  l0a: 64 KiB
+  l0b: 64 KiB
+  l0c: 128 KiB
+  bt: 1 KiB
+
+registers:
+  dispatch: 0xA0
+  finish: 0x4C8
+  fast_path: 0x18
+
+launch:
+  aic_per_scheduler: 8
+  max_schedulers: 3
+  placement: highest
+  same_cluster: true            # launch 2S-1 threads, so that S may land in one cluster
+  sched_aicpu_num: 7
+
+allocation:                     # the chip as the runtime takes it to be
+  policy: cluster-window
+  cluster_bounds: [4-7, 12-15]  # the second belongs to an A3's other die
+
+runtime:
+  ring_depth: 4
+  task_queue_depth: 64
+  task_records: 1024
+  max_leaves: 20000
+  private_ready: 256
+  handshake_batch: 4
+  mix_batch: 8
+  print_buffer: 128 KiB
+
+timeouts:                       # device time, which passes only while everything waits
+  ring: 1 min
+  allocation: 20 min
+  handshake: 16 min
+  dispatch: 10 s
+  drain_cores: 10 s
+  drain_aicpu: 10 s
+  next_task: 10 s
+  free_record: 1 min
+  sync_flag: 16 min
+  signal_pause: 1 s
+  # A core counts cycles, the same number on every chip: the first of these is 5 s here.
+  core_first_task: 250_000_000
+  core_next_leaf: 300_000_000
+  core_goodbye: 350_000_000
+  core_upper_half: 400_000_000
+  core_task_fetch: 50_000_000
+  core_whole_task: 3_000_000_000

@@ -1,0 +1,68 @@
+# Ascend 950 (A5), with the figures of the Ascend950PR_9599: two dies behind one device id.
+version: 1
+name: dav3510
+arch: 3510
+
+cores:
+  aic: 36
+  aiv: 72
+  slots: 36
+
+aicpu:                          # the chip as it is
+  cpus: 3-8                     # the OS keeps CPU 0 and the SMT pair 1, 2
+  dies: [0-4, 5-8]
+  clusters: [0-2, 3-4, 5-6, 7-8]
+  counter_mhz: 1000
+
+memory:
+  gm: 128 GiB
+  ub: 248 KiB
+  l1: 512 KiB
+  l0a: 64 KiB
+  l0b: 64 KiB
+  l0c: 256 KiB
+  bt: 4 KiB
+
+registers:
+  dispatch: 0xD0
+  finish: 0x5108
+
+launch:
+  aic_per_scheduler: 8
+  max_schedulers: 5
+  placement: lowest
+  same_cluster: true            # has no effect on this architecture
+  sched_aicpu_num: 7
+  max_aicpu: [[6, 8]]           # a pool of 6 is passed as 8; ids up to half of that count as die 0
+
+allocation:
+  policy: die-quota
+
+runtime:
+  ring_depth: 4
+  task_queue_depth: 64
+  task_records: 1024
+  max_leaves: 20000
+  private_ready: 256
+  handshake_batch: 4
+  mix_batch: 8
+  print_buffer: 128 KiB
+
+timeouts:                       # device time, which passes only while everything waits
+  ring: 1 min
+  allocation: 20 min
+  handshake: 16 min
+  dispatch: 10 s
+  drain_cores: 10 s
+  drain_aicpu: 10 s
+  next_task: 10 s
+  free_record: 1 min
+  sync_flag: 16 min
+  signal_pause: 1 s
+  # A core counts cycles, the same number on every chip: the first of these is 0.25 s here.
+  core_first_task: 250_000_000
+  core_next_leaf: 300_000_000
+  core_goodbye: 350_000_000
+  core_upper_half: 400_000_000
+  core_task_fetch: 50_000_000
+  core_whole_task: 3_000_000_000
