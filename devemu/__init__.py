@@ -1,0 +1,57 @@
+"""An emulator of the Huawei Ascend NPU's device runtime.
+
+The names in `__all__` are the public interface; the modules behind them are private. They load on first
+use, so that the command line and the pytest plugin start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from devemu.aicore.core import core_id, core_kind, printf
+    from devemu.findings import DeviceError, Finding
+    from devemu.host.device import Device, Submission
+    from devemu.host.graph import Graph, Leaf
+    from devemu.host.results import PrintLine, Result, ThreadResult
+    from devemu.host.tensor import Tensor
+    from devemu.machine.calls import Signal
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Finding",
+    "Graph",
+    "Leaf",
+    "PrintLine",
+    "Result",
+    "Signal",
+    "Submission",
+    "Tensor",
+    "ThreadResult",
+    "core_id",
+    "core_kind",
+    "printf",
+]
+
+_HOMES = {
+    "aicore.core": ("core_id", "core_kind", "printf"),
+    "findings": ("DeviceError", "Finding"),
+    "host.device": ("Device", "Submission"),
+    "host.graph": ("Graph", "Leaf"),
+    "host.results": ("PrintLine", "Result", "ThreadResult"),
+    "host.tensor": ("Tensor",),
+    "machine.calls": ("Signal",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"devemu.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'devemu' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The host: what a user holds, and the driver behind it."""

@@ -43,6 +43,13 @@ def gm_signal(address: int) -> Signal:
     return Signal(_loading_onto.get(), address)
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """What a leaf's numpy argument is unpickled as."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def load_calls(memory: Memory, shipment: bytes | memoryview) -> Any:
     token = _loading_onto.set(memory)
     try:

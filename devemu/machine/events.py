@@ -43,6 +43,15 @@ class Injected(Event):
 
 
 @dataclass(frozen=True)
+class Unanswered(Event):
+    """An AICPU leaf that a failing scheduler still held."""
+
+    position: int
+    wanted: int
+    seen: int
+
+
+@dataclass(frozen=True)
 class Incident(Event):
     """Something went wrong. No later launch starts on this device until it is reset."""
 

@@ -54,7 +54,7 @@ def _control_flow(context: Context, slot: DevStartArgs) -> None:
             queue.push(actor, control)
 
     for task_id, task in enumerate(_device_tasks(context)):
-        TaskGraph(actor, task).build()
+        context.launch.ctrl.leaves += TaskGraph(actor, task).build()
         context.mark(Point.DEV_TASK_BUILD)
         control = _free_record(context, slot)
         control.task_id, control.task, control.is_last = task_id, task.address, not task.next

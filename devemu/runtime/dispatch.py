@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from devemu.machine.events import Unanswered
 from devemu.machine.faults import Point
 from devemu.machine.interface import Cell
 from devemu.machine.layout import DeviceTask, Route, TaskControl
@@ -164,6 +165,12 @@ class Dispatcher:
                 self._sent += len(own)
         if leaves:
             self.graph.queues[route].push(leaves)
+
+    def report_unanswered(self) -> None:
+        actor, first = self._context.actor, self.graph.record.first_position
+        for leaf, (signal, value) in self._awaited.items():
+            if (seen := signal.load()) < value:
+                self._context.record(Unanswered(actor.id, actor.now(), first + leaf, value, seen))
 
     def poll_aicpu(self) -> bool:
         """Take every queued AICPU leaf, and complete those whose signal has come."""

@@ -10,6 +10,7 @@ from devemu.runtime import registers
 from devemu.runtime.context import AbortError, Context
 from devemu.runtime.ports import drain_prints
 from devemu.runtime.registers import FIN, LEAF, LOW_HALF, NEW_TASK, STOP, CoreRegisters
+from devemu.runtime.system import System
 
 _LAST_WORDS = {
     Wait.FIRST_TASK: 9,
@@ -129,6 +130,13 @@ class LeafLoop:
     def _trap(self, wait: Wait) -> AbortError:
         self._context.launch.cores[self._number].last_word = _LAST_WORDS[wait]
         return self._context.time_out(wait, self._limits[wait], _LAST_WORDS[wait])
+
+
+def running_position(system: System, number: int, logical_id: int) -> int | None:
+    """The leaf that a core has acknowledged and not finished, as its finish register tells."""
+    shown = CoreRegisters(system, system.header.register_table[system.physical_ids[number]]).finish.load()
+    task = system.header.mailboxes[logical_id].task.load()
+    return DeviceTask(system.memory, task).first_position + (shown & LEAF) if task and not shown & FIN else None
 
 
 def _operands(function: object, arguments: tuple[object, ...]) -> str:

@@ -76,13 +76,20 @@ class TaskGraph:
             if capacity
         }
 
-    def build(self) -> None:
-        """ctrl's part: set the predecessor counts, and queue the leaves that have none."""
+    def build(self) -> int:
+        """ctrl's part: set the counts, and queue the leaves that are ready. Return the hubs completed."""
         task = self.record
-        predecessors = task.memory.array(task.address + task.predecessors, task.leaves)
-        task.memory.array(task.address + task.waiting, task.leaves)[:] = predecessors
-        roots = np.flatnonzero(np.asarray(predecessors) == 0)
-        routes = np.asarray(self.routes)[roots]
+        waiting = task.memory.array(task.address + task.waiting, task.leaves)
+        waiting[:] = task.memory.array(task.address + task.predecessors, task.leaves)
+        counts, all_routes = np.asarray(waiting), np.asarray(self.routes)
+        hubs = np.flatnonzero((counts == 0) & (all_routes == Route.HUB)).tolist()
+        for hub in hubs:
+            for successor in self.successors[self.successor_starts[hub] : self.successor_starts[hub + 1]]:
+                waiting[successor] -= 1
+                if not waiting[successor] and self.routes[successor] == Route.HUB:
+                    hubs.append(successor)
+        roots = np.flatnonzero(counts == 0)
+        routes = all_routes[roots]
         for route, queue in self.queues.items():
             ready = roots[routes == route]
             if route == Route.MIX:
@@ -90,3 +97,4 @@ class TaskGraph:
                 for group in ready.tolist():
                     self.members_ready.store(group, 1)
             queue.preload(ready)
+        return len(hubs)

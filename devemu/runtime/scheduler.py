@@ -73,7 +73,7 @@ class Scheduler:
             context.mark(Point.WAIT_CORE_EXIT)
         except Exception as error:
             status = context.fail(error, "RunManager", LogCode.CORE_TASK_PROCESS_FAILED)
-            self._log_busy_cores()
+            self._report_unfinished()
             self._give_up(while_more=self._queue.has_entry)
             self._stop_cores()
             return status
@@ -210,7 +210,9 @@ class Scheduler:
             port.mailbox.hello.store(0)
             port.mailbox.goodbye.store(registers.GOODBYE)
 
-    def _log_busy_cores(self) -> None:
+    def _report_unfinished(self) -> None:
+        if self._task:
+            self._task.report_unanswered()
         for lane in self._lanes:
             for port in lane.pool.busy:
                 state = f"pending {port.pending:#x}, running {port.running:#x}, COND {port.read():#x}"

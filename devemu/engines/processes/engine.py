@@ -74,10 +74,10 @@ class _BootProcess:
 
 
 class ProcessEngine(Engine):
-    def __init__(self, configuration: Configuration, pickled: bytes, host_cpus: list[int] | None = None) -> None:
+    def __init__(self, configuration: Configuration, pickled: bytes, host_cpus: list[int]) -> None:
         """`pickled` is the configuration, as `load_calls` reads it."""
         self._pickled = pickled
-        self._cpus = host_cpus or pinning.host_cpus()
+        self._cpus = host_cpus
         self._workers = min(len(self._cpus), pinning.cpu_quota() or len(self._cpus))
         self._descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
         memory = SharedMemory(mapping)
@@ -146,6 +146,8 @@ class ProcessEngine(Engine):
         return None
 
     def seat(self, actor: int) -> Seat:
+        if actor == HOST:
+            return Seat(os.getpid(), None)
         plan = self._homes[actor]
         return Seat(self._pids.get(plan.number, 0), plan.host_cpu)
 

@@ -1,0 +1,278 @@
+"""The device, as a user drives it."""
+
+import math
+import os
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from devemu.engines.processes.engine import ProcessEngine
+from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
+from devemu.findings import DeviceError, InputError
+from devemu.host.driver import Driver, Job
+from devemu.host.fault_specs import parse_fault
+from devemu.host.graph import Graph
+from devemu.host.image import image_of, ship_calls
+from devemu.host.results import Result
+from devemu.host.shipping import ship
+from devemu.host.tensor import HostSignal, Resident, Tensor
+from devemu.machine.calls import Signal
+from devemu.profile.loading import did_you_mean, load_profile
+from devemu.profile.shape import checked_block_dim, checked_cpus, default_placement, launch_shape
+from devemu.profile.spec import Profile
+from devemu.profile.units import show_ids
+from devemu.runtime.policies import BUILTIN
+from devemu.runtime.policies.base import Placement, Policy
+from devemu.runtime.system import Configuration
+
+DEFAULT_TIMEOUT = 600.0
+
+
+class Submission:
+    """A launch that has been submitted. Device time passes only while the host is in one of these calls."""
+
+    def __init__(self, driver: Driver, job: Job) -> None:
+        self._driver = driver
+        self._job = job
+        self._collected = False
+
+    def done(self, seconds: float = 0) -> bool:
+        """Whether the launch is over, after waiting up to `seconds` for that."""
+        return self._driver.wait(self._job, seconds)
+
+    def wait(self) -> Result:
+        """Return the launch's result, or raise DeviceError if a finding is an error."""
+        self._driver.wait(self._job)
+        self._collected = True
+        result = self._job.result
+        assert result
+        if not result.ok:
+            raise DeviceError(result.findings, result)
+        return result
+
+    @property
+    def leaves_done(self) -> int:
+        """How many leaves the cores have completed so far."""
+        return self._driver.completed_leaves(self._job)
+
+
+class Device:
+    """One emulated chip.
+
+    Making one boots it. Put data in with `tensor`, build a `Graph`, and `run` it as often as you like.
+    A launch that goes wrong raises `DeviceError`; the device then resets itself, keeps its tensors, and
+    runs the next graph. Leaving the `with` block, or `close`, ends its processes.
+    """
+
+    def __init__(
+        self,
+        profile: str | os.PathLike[str] = "dav3510",
+        *,
+        policy: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        settings: Mapping[str, object] | None = None,
+        faults: str | Iterable[str] = (),
+        host_cpus: Iterable[int] | None = None,
+    ) -> None:
+        """
+        profile: a built-in name or the path of a YAML file.
+        policy: the thread-allocation policy, in place of the profile's.
+        timeout: seconds of wall time that the host waits for one launch; None for no limit.
+        settings: values for the profile's dotted keys, such as {"switches.double_issue": False}.
+        faults: what to inject, each as WHAT@WHO[/POINT][:ROUND].
+        host_cpus: the host CPUs to use, in place of the caller's whole affinity set.
+        """
+        self._profile = load_profile(profile, settings)
+        configuration = Configuration(
+            self._profile,
+            _find_policy(policy or self._profile.allocation.policy),
+            tuple(parse_fault(each, self._profile) for each in ([faults] if isinstance(faults, str) else faults)),
+        )
+        timeout = _checked_timeout(timeout)
+        engine = ProcessEngine(configuration, ship(configuration, None, []), _checked_host_cpus(host_cpus))
+        self._unchecked: list[Submission] = []
+        self._open: Driver | None = Driver(engine, timeout)
+        self._finalizer = weakref.finalize(self, _close_if_ours, self._open, os.getpid())
+        try:
+            self._open.boot(len(self._placement().cpus))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def profile(self) -> Profile:
+        """The chip's description, with the settings applied. Its attributes are the profile's keys."""
+        return self._profile
+
+    @property
+    def _driver(self) -> Driver:
+        if self._open is None:
+            raise InputError("the device is closed")
+        return self._open
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        """Copy an array into GM."""
+        array = np.asarray(values)
+        tensor = Tensor(self._driver.gm, array.shape, array.dtype)
+        tensor.write(array)
+        return tensor
+
+    def signal(self) -> Signal:
+        """A new signal, at 0, for `Graph.add_wait`."""
+        return HostSignal(self._driver.gm)
+
+    def run(
+        self,
+        graph: Graph,
+        *,
+        block_dim: int | None = None,
+        cpus: Iterable[int] | None = None,
+        schedulers: int | None = None,
+        threads: int | None = None,
+        max_aicpu: int | None = None,
+        ctrl_block_num: int | None = None,
+    ) -> Result:
+        """`submit`, then wait."""
+        job = self._graph_job(graph, self._placement(block_dim, cpus, schedulers, threads, max_aicpu), ctrl_block_num)
+        self._driver.submit(job)
+        return Submission(self._driver, job).wait()
+
+    def submit(
+        self,
+        graph: Graph,
+        *,
+        block_dim: int | None = None,
+        cpus: Iterable[int] | None = None,
+        schedulers: int | None = None,
+        threads: int | None = None,
+        max_aicpu: int | None = None,
+        ctrl_block_num: int | None = None,
+    ) -> Submission:
+        """Queue one round and return, unless 64 launches are outstanding already.
+
+        block_dim: cube cores to launch, each with its two vector cores; by default all.
+        cpus: the device CPU of each thread, which also sets their number.
+        schedulers, threads, max_aicpu: replace the host's arithmetic for S, N and maxAicpuNum.
+        ctrl_block_num: launch so many cube cores instead, but keep the program and its schedulers.
+        """
+        job = self._graph_job(graph, self._placement(block_dim, cpus, schedulers, threads, max_aicpu), ctrl_block_num)
+        self._driver.submit(job)
+        submission = Submission(self._driver, job)
+        if len(self._unchecked) % 64 == 63:
+            self._unchecked = [each for each in self._unchecked if _may_hide_an_error(each)]
+        self._unchecked.append(submission)
+        return submission
+
+    def synchronize(self) -> None:
+        """Wait for everything submitted. Raise the first DeviceError that no `wait` has raised."""
+        self._driver.wait_for_all()
+        while self._unchecked:
+            submission = self._unchecked.pop(0)
+            if not submission._collected:
+                submission.wait()
+
+    def reset(self) -> None:
+        """Stop what is outstanding, and start again from round 1 as after power-on. Tensors stay."""
+        self._driver.reset()
+        self._unchecked.clear()
+
+    def close(self) -> None:
+        """End the device's processes at once. Tensors can still be read."""
+        self._open = None
+        self._unchecked.clear()
+        self._finalizer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if self._open and kind is None:
+                self.synchronize()
+        finally:
+            self.close()
+
+    def __repr__(self) -> str:
+        return f"<Device {self._profile.name}{'' if self._open else ', closed'}>"
+
+    def _placement(
+        self,
+        block_dim: int | None = None,
+        cpus: Iterable[int] | None = None,
+        schedulers: int | None = None,
+        threads: int | None = None,
+        max_aicpu: int | None = None,
+    ) -> Placement:
+        listed = None if cpus is None else checked_cpus(cpus)
+        if listed and threads not in (None, len(listed)):
+            raise InputError(f"{len(listed)} CPUs are listed for {threads} threads")
+        threads = len(listed) if listed else threads
+        shape = launch_shape(self._profile, block_dim, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu)
+        if threads is None:
+            shape = replace(shape, threads=self._driver.system.policy.threads_for(shape))
+        return Placement(shape, listed or default_placement(self._profile, shape.threads))
+
+    def _graph_job(self, graph: Graph, placement: Placement, ctrl_block_num: int | None) -> Job:
+        if not isinstance(graph, Graph):
+            raise TypeError(f"expected a Graph, not {graph!r}")
+        blocks = placement.shape.block_dim
+        if ctrl_block_num not in (None, 0):
+            blocks = checked_block_dim(self._profile, ctrl_block_num, "ctrl_block_num")
+        dies_are_served = self._profile.has_dies_and_mix_groups and 2 <= placement.shape.schedulers <= blocks
+        image = image_of(graph, self._profile, dies_are_served)
+        residents: list[Resident] = []
+        shipments = ship_calls(graph, image, self._driver.gm, residents)
+        return Job(
+            placement,
+            blocks,
+            image.data,
+            {offset: shipment for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
+            residents,
+            lambda position: graph._describe(int(image.order[position])),
+            _placement_notes(self._profile, placement.cpus),
+        )
+
+
+def _may_hide_an_error(submission: Submission) -> bool:
+    result = submission._job.result
+    return not submission._collected and not (result and result.ok)
+
+
+def _close_if_ours(driver: Driver, pid: int) -> None:
+    if os.getpid() == pid:  # a fork of the caller must not take its device down
+        driver.close()
+
+
+def _find_policy(name: str) -> type[Policy]:
+    if name not in BUILTIN:
+        raise InputError(f"unknown policy {name!r}" + (did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}"))
+    return BUILTIN[name]
+
+
+def _checked_timeout(timeout: float | None) -> float | None:
+    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float)):
+        raise TypeError(f"timeout must be a number of seconds or None, not {timeout!r}")
+    if timeout is not None and (timeout <= 0 or math.isnan(timeout)):
+        raise InputError(f"timeout must be above 0 seconds, not {timeout}")
+    return timeout
+
+
+def _checked_host_cpus(wanted: Iterable[int] | None) -> list[int]:
+    allowed = allowed_host_cpus()
+    chosen = set(allowed if wanted is None else wanted)
+    if not chosen or not chosen <= set(allowed):
+        raise InputError(f"host_cpus must be some of the CPUs that this process may use: {show_ids(allowed)}")
+    return [cpu for cpu in allowed if cpu in chosen]
+
+
+def _placement_notes(profile: Profile, cpus: tuple[int, ...]) -> list[str]:
+    notes = [f"{count} threads share device CPU {cpu}" for cpu, count in Counter(cpus).items() if count > 1]
+    if outside := set(cpus) - set(profile.aicpu.cpus):
+        notes.append(f"device CPU {show_ids(outside)}: outside {profile.name}'s pool, {show_ids(profile.aicpu.cpus)}")
+    return notes

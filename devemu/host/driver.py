@@ -1,0 +1,269 @@
+"""The driver: puts launches on the streams, waits for them, and resets the device after a fault."""
+
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from devemu.engines.base import Engine, Stop
+from devemu.findings import InputError
+from devemu.host.diagnosis import diagnose
+from devemu.host.evidence import Ending, Evidence
+from devemu.host.gm import GlobalMemory
+from devemu.host.heap import Heap
+from devemu.host.results import Result
+from devemu.host.tensor import Resident
+from devemu.machine.events import Injected
+from devemu.machine.layout import HEAP_SIZE, NOT_YET, STREAM_DEPTH, DeviceTask, Launch, Program
+from devemu.machine.records import LINE, align
+from devemu.profile.shape import Shape
+from devemu.runtime.entry import power_on
+from devemu.runtime.policies.base import Placement
+from devemu.runtime.ring import program_size
+from devemu.runtime.streams import Streams
+
+_SLICE_SECONDS = 0.1
+_PLACEMENTS_KEPT = 4096
+
+
+@dataclass(eq=False)
+class Job:
+    """One launch, from its submission to its result."""
+
+    placement: Placement
+    blocks: int
+    """Cube cores to launch: the program's block dim, unless ctrlBlockNum changes it."""
+    image: bytes
+    shipments: dict[int, bytes]
+    """The pickled calls, by the offset of their record in the image."""
+    residents: list[Resident]
+    """Kept alive until the launch is over."""
+    describe_leaf: Callable[[int], str]
+    notes: list[str] = field(default_factory=list)
+    round: int = 0
+    serial: int = 0
+    address: int = 0
+    submitted_at: int = 0
+    waited: float = 0
+    result: Result | None = None
+
+
+class Driver:
+    def __init__(self, engine: Engine, timeout: float | None) -> None:
+        self._engine = engine
+        self.system = system = engine.system
+        self.gm = GlobalMemory(system)
+        self.timeout = timeout
+        self._streams = Streams(system)
+        self._lock = threading.RLock()
+        self._outstanding: deque[Job] = deque()
+        self._serial = self._round = 0
+        self._needs_reset = False
+        self._log_path: str | None = None
+        self._power_on()
+
+    def _power_on(self) -> None:
+        self._needs_reset = False
+        system = self.system
+        power_on(system)
+        system.memory.clear(system.regions.heap, HEAP_SIZE)
+        self._heap = Heap(system.regions.heap, HEAP_SIZE, LINE)
+        self._programs: dict[Shape, tuple[Program, int]] = {}
+        self._placements: dict[Placement, int] = {}
+
+    def reset(self) -> None:
+        """Drop the outstanding launches, and all that the device remembers of earlier ones. GM stays."""
+        with self._lock:
+            self._abandon()
+            self._engine.halt()
+            self._power_on()
+            self._round = 0
+
+    def boot(self, threads: int) -> None:
+        with self._lock:
+            if self._needs_reset and not self._outstanding:
+                self._engine.halt()
+                self._power_on()
+            self._engine.start(threads)
+
+    def submit(self, job: Job) -> None:
+        with self._lock:
+            if len(self._outstanding) == STREAM_DEPTH:
+                self.wait(self._outstanding[0])
+            self._round += 1
+            job.round = self._round
+            try:
+                self._enqueue(job)
+            except BaseException:
+                self._abandon()
+                raise
+
+    def _enqueue(self, job: Job) -> None:
+        self.boot(len(job.placement.cpus))
+        job.submitted_at = job.submitted_at or time.monotonic_ns()
+        self._serial += 1
+        job.serial = self._serial
+        self._load_image(job)
+        self._fill(self.system.header.launch(job.serial), job)
+        self._outstanding.append(job)
+        for stream in (self._streams.cores, self._streams.ctrl, self._streams.sche):
+            stream.enqueue(job.serial)
+
+    def _allocate(self, size: int) -> int:
+        address = self._heap.allocate(size)
+        if address is None:
+            raise InputError("the outstanding launches' graphs and arguments exceed the runtime's 32 GiB")
+        return address
+
+    def _load_image(self, job: Job) -> None:
+        memory = self.system.memory
+        job.address = self._allocate(len(job.image) + sum(align(len(each)) for each in job.shipments.values()))
+        end = job.address + len(job.image)
+        memory.bytes[job.address : end] = job.image
+        for offset, shipment in job.shipments.items():
+            task = DeviceTask(memory, job.address + offset)
+            task.calls, task.calls_size = end, len(shipment)
+            memory.bytes[end : end + len(shipment)] = shipment
+            end += align(len(shipment))
+
+    def _fill(self, launch: Launch, job: Job) -> None:
+        profile, cpus = self.system.profile, job.placement.cpus
+        launch.clear()
+        self.system.journal(job.serial).clear()
+        launch.serial, launch.round, launch.image = job.serial, job.round, job.address
+        launch.aic, launch.aiv, launch.thread_count = job.blocks, 2 * job.blocks, len(cpus)
+        launch.sche_run_mode = profile.launch.sche_run_mode
+        launch.started_at = self.system.header.clock
+        program, blocks = self._programs.get(job.placement.shape) or self._new_program(job.placement.shape)
+        launch.program = program.address
+        launch.ctrl_block_num = 0 if blocks == job.blocks else job.blocks
+        self._programs[job.placement.shape] = program, job.blocks
+        # ctrl competes for the same pool.
+        ctrl_cpu = max(profile.aicpu.cpus, key=lambda cpu: (cpu not in cpus, cpu))
+        for report, cpu in zip((launch.ctrl, *map(launch.threads.__getitem__, range(len(cpus)))), (ctrl_cpu, *cpus), strict=True):
+            report.cpu, report.index, report.status = cpu, NOT_YET, NOT_YET
+        launch.streams_left.store(3)
+
+    def _new_program(self, shape: Shape) -> tuple[Program, int]:
+        profile, memory = self.system.profile, self.system.memory
+        size = program_size(profile.runtime, shape.schedulers)
+        program = Program(memory, self._allocate(size))
+        memory.clear(program.address, size)
+        args = program.args
+        args.nr_aic, args.nr_aiv, args.nr_valid_aic = profile.cores.slots, 2 * profile.cores.slots, shape.block_dim
+        args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num = shape.threads, shape.schedulers, shape.max_aicpu
+        args.arch, args.ring = profile.arch, program.address + Program.size
+        return program, shape.block_dim
+
+    def wait(self, job: Job, seconds: float | None = None) -> bool:
+        """Return whether the job has its result, after at most about `seconds` of wall time."""
+        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        with self._lock:
+            try:
+                while job.result is None:
+                    left = deadline - time.monotonic()
+                    if not self._advance(max(0, min(left, _SLICE_SECONDS))) and left <= 0:
+                        return False
+            except BaseException:
+                self._abandon()
+                raise
+        return True
+
+    def wait_for_all(self) -> None:
+        with self._lock:
+            if self._outstanding:
+                self.wait(self._outstanding[-1])
+
+    def completed_leaves(self, job: Job) -> int:
+        if job.result:
+            return job.result.leaves
+        return int(self.system.header.launch(job.serial).cores.column("leaves").sum())
+
+    def _advance(self, seconds: float) -> bool:
+        """Give the oldest launch some time. Return whether it ended."""
+        oldest, header = self._outstanding[0], self.system.header
+        began = time.monotonic()
+        stop = self._engine.run(header.launch(oldest.serial).streams_left, seconds)
+        oldest.waited += time.monotonic() - began
+        if stop is Stop.STILL_RUNNING and (self.timeout is None or oldest.waited < self.timeout):
+            return False
+        if stop is Stop.DONE and header.first_failure.load() != oldest.serial:
+            self._conclude(Ending())
+        else:
+            stacks = self._engine.running_stacks() if stop is Stop.STILL_RUNNING else {}
+            self._recover(Ending(stop, True, self._engine.death(), stacks, self.timeout))
+        return True
+
+    def _recover(self, ending: Ending) -> None:
+        """Blame the launch that was under way, reset, and submit the later ones again: none has begun."""
+        header = self.system.header
+        self._engine.halt()
+        self._needs_reset = True
+        while self._outstanding:
+            serial = self._outstanding[0].serial
+            culprit = header.launch(serial).streams_left.load() or header.first_failure.load() == serial
+            self._conclude(ending if culprit or len(self._outstanding) == 1 and ending.death else Ending())
+            if culprit:
+                break
+        later, self._outstanding = self._outstanding, deque()
+        for job in later:
+            self._enqueue(job)
+
+    def _abandon(self) -> None:
+        """Stop the device, so that nothing goes on running behind an interrupted caller."""
+        if self._outstanding:
+            self._engine.halt()
+            self._needs_reset = True
+        while self._outstanding:
+            finished = not self.system.header.launch(self._outstanding[0].serial).streams_left.load()
+            self._conclude(Ending() if finished else Ending(Stop.STILL_RUNNING, halted=True))
+
+    def _conclude(self, ending: Ending) -> None:
+        job = self._outstanding[0]
+        system = self.system
+        launch = system.header.launch(job.serial)
+        evidence = Evidence(self._engine, launch, job.placement, ending, job.describe_leaf)
+        fired = {event.fault for event in evidence.of(Injected)}
+        idle = [each for each in system.configuration.faults if each.round == job.round and each not in fired]
+        finished_at = time.monotonic_ns() if launch.streams_left.load() else launch.finished_at
+        job.result = Result(
+            findings=diagnose(evidence, self._placements),
+            prints=evidence.printed[0],
+            log=evidence.log(self.gm.take_log()),
+            notes=job.notes + [f"the fault {each.text} never fired: nobody came by that point" for each in idle],
+            round=job.round,
+            shape=job.placement.shape,
+            threads=evidence.threads,
+            leaves=sum(thread.leaves for thread in evidence.threads),
+            seconds=(finished_at - job.submitted_at) / 1e9,
+            device_seconds=(system.header.clock - launch.started_at) / 1e9,
+        )
+        self._outstanding.popleft()
+        self._needs_reset |= not job.result.ok
+        if len(self._placements) < _PLACEMENTS_KEPT:
+            self._placements.setdefault(job.placement, job.round)
+        if system.profile.switches.tmp_log:
+            job.result.notes.append(f"the device log is also in {self._save_log(job.result.log)}")
+        size = self._heap.release(job.address)
+        if size > 1 << 24:
+            system.memory.clear(job.address, size)
+        system.journal(job.serial).clear()
+        job.image, job.shipments, job.residents = b"", {}, []
+
+    def _save_log(self, records: list[str]) -> str:
+        if self._log_path is None:
+            with tempfile.NamedTemporaryFile(prefix="devemu-", suffix=".log", delete=False) as created:
+                self._log_path = created.name
+        with open(self._log_path, "a", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(record + "\n" for record in records)
+        return self._log_path
+
+    def close(self) -> None:
+        with self._lock:
+            try:
+                self._abandon()
+            finally:
+                self._engine.close()
+            self.system.memory.clear(0, self.system.regions.gm)

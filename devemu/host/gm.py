@@ -1,0 +1,72 @@
+"""Global memory: allocation, and release when the last user of a span is gone."""
+
+import os
+import threading
+import weakref
+from collections import deque
+
+import psutil
+
+from devemu.findings import InputError
+from devemu.host.heap import Heap
+from devemu.machine.events import Level
+from devemu.profile.units import show_size
+from devemu.runtime.system import System
+
+ALIGNMENT = 512
+_WORTH_ASKING_THE_HOST = 1 << 26
+
+
+class GlobalMemory:
+    def __init__(self, system: System) -> None:
+        self.memory = system.memory
+        self._profile = system.profile
+        self._heap = Heap(system.regions.gm, system.profile.memory.gm, ALIGNMENT)
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        # The collector can run at any moment, even inside `allocate`, so it only leaves a note here.
+        self._dropped: deque[int] = deque()
+        self._peak = 0
+        self._log: deque[tuple[Level, str]] = deque(maxlen=100_000)
+
+    def allocate(self, size: int, owner: object) -> int:
+        """Zeroed bytes that last as long as `owner`."""
+        switches = self._profile.switches
+        with self._lock:
+            self._reclaim()
+            if size > self._profile.memory.gm - self._heap.used:
+                raise self._exhausted(size)
+            if size >= _WORTH_ASKING_THE_HOST and size > (available := psutil.virtual_memory().available):
+                raise InputError(
+                    f"GM exhausted: {show_size(size)} would fit on {self._profile.name}, but GM lives in "
+                    f"this host's memory, of which {show_size(available)} is free"
+                )
+            address = self._heap.allocate(size)
+            if address is None:
+                raise self._exhausted(size)
+            self._peak = max(self._peak, self._heap.used)
+        if switches.infinite_lifetime or switches.mem_dump_level == 2:
+            self._log.append((Level.DEBUG, f"#mem.alloc: {size} bytes at {address:#x}"))
+        if not switches.infinite_lifetime:
+            weakref.finalize(owner, self._dropped.append, address).atexit = False
+        return address
+
+    def take_log(self) -> list[tuple[Level, str]]:
+        """The allocator's lines since the last call."""
+        with self._lock:
+            self._reclaim()
+            lines = [self._log.popleft() for _ in range(len(self._log))]
+        if self._profile.switches.mem_dump_level and self._profile.runtime.log_level in ("debug", "info"):
+            lines.append((Level.INFO, f"#mem.summary: {self._heap.used} bytes of GM in use, peak {self._peak}"))
+        return lines
+
+    def _reclaim(self) -> None:
+        while self._dropped and os.getpid() == self._pid:
+            address = self._dropped.popleft()
+            self.memory.clear(address, self._heap.release(address))
+
+    def _exhausted(self, size: int) -> InputError:
+        return InputError(
+            f"GM exhausted: no room for {show_size(size)}; {show_size(self._heap.used)} of "
+            f"{self._profile.name}'s {show_size(self._profile.memory.gm)} is in use (memory.gm)"
+        )
