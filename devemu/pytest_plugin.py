@@ -1,0 +1,95 @@
+"""The `device` fixture. Nothing of the emulator is imported until a test asks for it."""
+
+import os
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from devemu.host.bench import Bench
+    from devemu.host.device import Device
+
+_LEASED = pytest.StashKey["Device"]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("devemu").addoption(
+        "--devemu-profile",
+        action="append",
+        default=[],
+        metavar="NAME|PATH",
+        help="the chip of the `device` fixture; repeat it to run each such test on each chip (default: dav3510)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "devemu(profile, policy, cpus, block_dim, ...): how the `device` fixture is made, and its default launch",
+    )
+    if profiles := config.getoption("devemu_profile"):
+        from devemu.profile.loading import load_profile
+
+        try:
+            for profile in profiles:
+                load_profile(profile)
+        except ValueError as error:
+            raise pytest.UsageError(f"--devemu-profile: {error}") from None
+
+
+def _marked(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
+    """The marks' keywords; the one nearest the test wins."""
+    keywords: dict[str, Any] = {}
+    for mark in reversed(list(node.iter_markers("devemu"))):
+        keywords |= dict(mark.kwargs) | ({"profile": mark.args[0]} if mark.args else {})
+    return keywords
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "_devemu_profile" in metafunc.fixturenames:
+        profiles = _marked(metafunc.definition).get("profile", metafunc.config.getoption("devemu_profile"))
+        if isinstance(profiles, list | tuple) and profiles:
+            metafunc.parametrize("_devemu_profile", list(dict.fromkeys(profiles)), indirect=True, ids=str)
+
+
+@pytest.fixture
+def _devemu_profile(request: pytest.FixtureRequest) -> Any:
+    return getattr(request, "param", "dav3510")
+
+
+@pytest.fixture(scope="session")
+def _devemu_bench() -> "Iterator[Bench]":
+    from devemu.host.bench import Bench
+
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw") or 0)
+    bench = Bench(worker, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    yield bench
+    bench.close()
+
+
+@pytest.fixture
+def device(request: pytest.FixtureRequest, _devemu_bench: "Bench", _devemu_profile: Any) -> "Iterator[Device]":
+    """A ready `devemu.Device`, as after power-on."""
+    keywords = _marked(request.node)
+    if isinstance(keywords.get("profile", []), list | tuple):
+        keywords["profile"] = _devemu_profile
+    leased = request.node.stash[_LEASED] = _devemu_bench.lease(**keywords)
+    yield leased
+    del request.node.stash[_LEASED]
+    _devemu_bench.take_back(leased)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and _LEASED in item.stash:
+        from devemu.host.text import harmless
+
+        results = item.stash[_LEASED]._recent_results()
+        findings = [f"round {result.round}: {finding}" for result in results for finding in result.findings]
+        prints = [line for result in results for line in result.prints][-50:]
+        for title, lines in (("devemu findings", findings), ("devemu core prints", prints)):
+            if lines:
+                report.sections.append((title, harmless("\n".join(lines))))
+    return report

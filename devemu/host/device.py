@@ -3,11 +3,9 @@
 import math
 import os
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +17,13 @@ from devemu.host.driver import Driver, Job
 from devemu.host.fault_specs import parse_fault
 from devemu.host.graph import Graph
 from devemu.host.image import image_of, ship_calls
+from devemu.host.placement import place, placement_notes
 from devemu.host.results import Result
 from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Resident, Tensor
 from devemu.machine.calls import Signal
 from devemu.profile.loading import did_you_mean, load_profile
-from devemu.profile.shape import checked_block_dim, checked_cpus, default_placement, launch_shape
+from devemu.profile.shape import checked_block_dim
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.runtime.policies import BUILTIN
@@ -72,7 +71,7 @@ class Device:
 
     def __init__(
         self,
-        profile: str | os.PathLike[str] = "dav3510",
+        profile: str | os.PathLike[str] | Profile = "dav3510",
         *,
         policy: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
@@ -81,26 +80,29 @@ class Device:
         host_cpus: Iterable[int] | None = None,
     ) -> None:
         """
-        profile: a built-in name or the path of a YAML file.
+        profile: a built-in name, the path of a YAML file, or another device's `profile`.
         policy: the thread-allocation policy, in place of the profile's.
         timeout: seconds of wall time that the host waits for one launch; None for no limit.
         settings: values for the profile's dotted keys, such as {"switches.double_issue": False}.
         faults: what to inject, each as WHAT@WHO[/POINT][:ROUND].
         host_cpus: the host CPUs to use, in place of the caller's whole affinity set.
         """
-        self._profile = load_profile(profile, settings)
-        configuration = Configuration(
-            self._profile,
-            _find_policy(policy or self._profile.allocation.policy),
-            tuple(parse_fault(each, self._profile) for each in ([faults] if isinstance(faults, str) else faults)),
+        if isinstance(profile, Profile) and settings:
+            raise InputError("settings go with a profile's name or path, not with a loaded profile")
+        self._profile = profile if isinstance(profile, Profile) else load_profile(profile, settings)
+        self._policy = _find_policy(policy or self._profile.allocation.policy)
+        self._faults = tuple(
+            parse_fault(each, self._profile) for each in ([faults] if isinstance(faults, str) else faults)
         )
+        configuration = Configuration(self._profile, self._policy, self._faults)
         timeout = _checked_timeout(timeout)
         engine = ProcessEngine(configuration, ship(configuration, None, []), _checked_host_cpus(host_cpus))
+        self._launch_defaults: dict[str, Any] = {}
         self._unchecked: list[Submission] = []
         self._open: Driver | None = Driver(engine, timeout)
         self._finalizer = weakref.finalize(self, _close_if_ours, self._open, os.getpid())
         try:
-            self._open.boot(len(self._placement().cpus))
+            self._open.boot(len(self._place().cpus))
         except BaseException:
             self.close()
             raise
@@ -109,6 +111,11 @@ class Device:
     def profile(self) -> Profile:
         """The chip's description, with the settings applied. Its attributes are the profile's keys."""
         return self._profile
+
+    @property
+    def policy(self) -> str:
+        """The name of the thread-allocation policy."""
+        return self._policy.name
 
     @property
     def _driver(self) -> Driver:
@@ -139,9 +146,10 @@ class Device:
         ctrl_block_num: int | None = None,
     ) -> Result:
         """`submit`, then wait."""
-        job = self._graph_job(graph, self._placement(block_dim, cpus, schedulers, threads, max_aicpu), ctrl_block_num)
-        self._driver.submit(job)
-        return Submission(self._driver, job).wait()
+        placement = self._place(
+            block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
+        )
+        return self._submit(self._graph_job(graph, placement, ctrl_block_num)).wait()
 
     def submit(
         self,
@@ -161,9 +169,10 @@ class Device:
         schedulers, threads, max_aicpu: replace the host's arithmetic for S, N and maxAicpuNum.
         ctrl_block_num: launch so many cube cores instead, but keep the program and its schedulers.
         """
-        job = self._graph_job(graph, self._placement(block_dim, cpus, schedulers, threads, max_aicpu), ctrl_block_num)
-        self._driver.submit(job)
-        submission = Submission(self._driver, job)
+        placement = self._place(
+            block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
+        )
+        submission = self._submit(self._graph_job(graph, placement, ctrl_block_num))
         if len(self._unchecked) % 64 == 63:
             self._unchecked = [each for each in self._unchecked if _may_hide_an_error(each)]
         self._unchecked.append(submission)
@@ -172,10 +181,8 @@ class Device:
     def synchronize(self) -> None:
         """Wait for everything submitted. Raise the first DeviceError that no `wait` has raised."""
         self._driver.wait_for_all()
-        while self._unchecked:
-            submission = self._unchecked.pop(0)
-            if not submission._collected:
-                submission.wait()
+        self._raise_unread_error()
+        self._unchecked.clear()
 
     def reset(self) -> None:
         """Stop what is outstanding, and start again from round 1 as after power-on. Tensors stay."""
@@ -201,22 +208,21 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self._profile.name}{'' if self._open else ', closed'}>"
 
-    def _placement(
-        self,
-        block_dim: int | None = None,
-        cpus: Iterable[int] | None = None,
-        schedulers: int | None = None,
-        threads: int | None = None,
-        max_aicpu: int | None = None,
-    ) -> Placement:
-        listed = None if cpus is None else checked_cpus(cpus)
-        if listed and threads not in (None, len(listed)):
-            raise InputError(f"{len(listed)} CPUs are listed for {threads} threads")
-        threads = len(listed) if listed else threads
-        shape = launch_shape(self._profile, block_dim, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu)
-        if threads is None:
-            shape = replace(shape, threads=self._driver.system.policy.threads_for(shape))
-        return Placement(shape, listed or default_placement(self._profile, shape.threads))
+    def _place(self, **asked: Any) -> Placement:
+        given = {name: value for name, value in asked.items() if value is not None}
+        return place(self._profile, self._driver.system.policy, **self._launch_defaults | given)
+
+    def _raise_unread_error(self) -> None:
+        for submission in self._unchecked:
+            if not submission._collected and submission._job.result:
+                submission.wait()
+
+    def _recent_results(self) -> list[Result]:
+        return list(self._open.recent) if self._open else []
+
+    def _submit(self, job: Job) -> Submission:
+        self._driver.submit(job)
+        return Submission(self._driver, job)
 
     def _graph_job(self, graph: Graph, placement: Placement, ctrl_block_num: int | None) -> Job:
         if not isinstance(graph, Graph):
@@ -235,7 +241,7 @@ class Device:
             {offset: shipment for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
             residents,
             lambda position: graph._describe(int(image.order[position])),
-            _placement_notes(self._profile, placement.cpus),
+            placement_notes(self._profile, placement.cpus),
         )
 
 
@@ -251,7 +257,9 @@ def _close_if_ours(driver: Driver, pid: int) -> None:
 
 def _find_policy(name: str) -> type[Policy]:
     if name not in BUILTIN:
-        raise InputError(f"unknown policy {name!r}" + (did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}"))
+        raise InputError(
+            f"unknown policy {name!r}" + (did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}")
+        )
     return BUILTIN[name]
 
 
@@ -269,10 +277,3 @@ def _checked_host_cpus(wanted: Iterable[int] | None) -> list[int]:
     if not chosen or not chosen <= set(allowed):
         raise InputError(f"host_cpus must be some of the CPUs that this process may use: {show_ids(allowed)}")
     return [cpu for cpu in allowed if cpu in chosen]
-
-
-def _placement_notes(profile: Profile, cpus: tuple[int, ...]) -> list[str]:
-    notes = [f"{count} threads share device CPU {cpu}" for cpu, count in Counter(cpus).items() if count > 1]
-    if outside := set(cpus) - set(profile.aicpu.cpus):
-        notes.append(f"device CPU {show_ids(outside)}: outside {profile.name}'s pool, {show_ids(profile.aicpu.cpus)}")
-    return notes

@@ -180,7 +180,9 @@ def _unexplained_wait(evidence: Evidence, earlier: Mapping[Placement, int]) -> I
         yield Finding(kind, stuck)
     elif timeouts:
         first = timeouts[0]
-        yield Finding(kind, f"{evidence.names(_like(timeouts))} waited {show_duration(first.limit)} for {first.wait.text}")
+        yield Finding(
+            kind, f"{evidence.names(_like(timeouts))} waited {show_duration(first.limit)} for {first.wait.text}"
+        )
     else:
         yield Finding(kind, "everything on the device is waiting, and no wait has a time limit")
 

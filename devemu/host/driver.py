@@ -62,6 +62,8 @@ class Driver:
         self._serial = self._round = 0
         self._needs_reset = False
         self._log_path: str | None = None
+        self.recent: deque[Result] = deque(maxlen=8)
+        """The latest results that have something to say."""
         self._power_on()
 
     def _power_on(self) -> None:
@@ -80,6 +82,7 @@ class Driver:
             self._engine.halt()
             self._power_on()
             self._round = 0
+            self.recent.clear()
 
     def boot(self, threads: int) -> None:
         with self._lock:
@@ -142,7 +145,9 @@ class Driver:
         self._programs[job.placement.shape] = program, job.blocks
         # ctrl competes for the same pool.
         ctrl_cpu = max(profile.aicpu.cpus, key=lambda cpu: (cpu not in cpus, cpu))
-        for report, cpu in zip((launch.ctrl, *map(launch.threads.__getitem__, range(len(cpus)))), (ctrl_cpu, *cpus), strict=True):
+        for report, cpu in zip(
+            (launch.ctrl, *map(launch.threads.__getitem__, range(len(cpus)))), (ctrl_cpu, *cpus), strict=True
+        ):
             report.cpu, report.index, report.status = cpu, NOT_YET, NOT_YET
         launch.streams_left.store(3)
 
@@ -152,8 +157,8 @@ class Driver:
         program = Program(memory, self._allocate(size))
         memory.clear(program.address, size)
         args = program.args
-        args.nr_aic, args.nr_aiv, args.nr_valid_aic = profile.cores.slots, 2 * profile.cores.slots, shape.block_dim
-        args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num = shape.threads, shape.schedulers, shape.max_aicpu
+        args.nr_aic, args.nr_aiv, args.nr_valid_aic = (profile.cores.slots, 2 * profile.cores.slots, shape.block_dim)
+        args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num = (shape.threads, shape.schedulers, shape.max_aicpu)
         args.arch, args.ring = profile.arch, program.address + Program.size
         return program, shape.block_dim
 
@@ -204,7 +209,7 @@ class Driver:
         while self._outstanding:
             serial = self._outstanding[0].serial
             culprit = header.launch(serial).streams_left.load() or header.first_failure.load() == serial
-            self._conclude(ending if culprit or len(self._outstanding) == 1 and ending.death else Ending())
+            self._conclude(ending if culprit or (len(self._outstanding) == 1 and ending.death) else Ending())
             if culprit:
                 break
         later, self._outstanding = self._outstanding, deque()
@@ -241,6 +246,8 @@ class Driver:
             device_seconds=(system.header.clock - launch.started_at) / 1e9,
         )
         self._outstanding.popleft()
+        if job.result.findings or job.result.prints:
+            self.recent.append(job.result)
         self._needs_reset |= not job.result.ok
         if len(self._placements) < _PLACEMENTS_KEPT:
             self._placements.setdefault(job.placement, job.round)

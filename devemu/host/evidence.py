@@ -35,12 +35,7 @@ class Evidence:
     """Valid until the launch's record is used again or the device is reset."""
 
     def __init__(
-        self,
-        engine: Engine,
-        launch: Launch,
-        placement: Placement,
-        ending: Ending,
-        describe_leaf: Callable[[int], str],
+        self, engine: Engine, launch: Launch, placement: Placement, ending: Ending, describe_leaf: Callable[[int], str]
     ) -> None:
         self.system = system = engine.system
         self.profile = system.profile

@@ -98,7 +98,7 @@ class Graph:
     def mix(self, aic: Leaf, *aivs: Leaf) -> None:
         """Make an AIC leaf and one or two AIV leaves a mix group, which runs on one cluster (3510 only)."""
         members = self._indices((aic, *aivs))
-        if [self._routes[member] for member in members] not in ([Route.AIC] + [Route.AIV] * n for n in (1, 2)):
+        if len(aivs) not in (1, 2) or [self._routes[each] for each in members] != [Route.AIC] + [Route.AIV] * len(aivs):
             raise InputError("a mix group is one 'aic' leaf, then one or two 'aiv' leaves, none with a die")
         if len(set(members) - self._grouped) < len(members):
             raise InputError("a leaf can be in a mix group only once")

@@ -5,16 +5,12 @@ from collections import defaultdict
 from devemu.engines.base import Stop
 from devemu.findings import Status
 from devemu.host.evidence import Evidence
+from devemu.host.text import table
 from devemu.machine.actors import CTRL, FIRST_CORE
 from devemu.machine.events import TimedOut, Unanswered
 from devemu.machine.waits import Wait
 from devemu.profile.units import show_duration
 from devemu.runtime.leaf_loop import running_position
-
-
-def table(rows: list[tuple[str, ...]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def aftermath(evidence: Evidence) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import _devemu
+
 from devemu.machine.actors import ACTORS, MAX_CORES
 from devemu.machine.records import LINE, Atomic, Bytes, Many, One, Record, Word, Words, align
 from devemu.profile.spec import MAX_THREADS, Profile
@@ -249,6 +250,8 @@ class ProcessState(Record):
 
 class Header(Record):
     board = Bytes(_devemu.BOARD_SIZE)
+    label = Bytes(1 << 14)
+    """JSON: what another process needs to decode this block."""
     clock = Word()
     first_failure = Atomic()
     """The serial of the earliest launch that has gone wrong, or 0."""

@@ -1,5 +1,6 @@
 """What each actor runs, from power-on."""
 
+import json
 from typing import NoReturn
 
 from devemu.aicore.core import Core, running_core
@@ -7,7 +8,7 @@ from devemu.aicore.printer import Printer
 from devemu.findings import LogCode, Status
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
 from devemu.machine.interface import Actor
-from devemu.machine.layout import DevStartArgs, Program, RunMode, ThreadReport
+from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
 from devemu.runtime.context import Context
 from devemu.runtime.ctrl import run_ctrl
 from devemu.runtime.leaf_loop import LeafLoop
@@ -24,6 +25,23 @@ def power_on(system: System) -> None:
     system.memory.clear(0, system.regions.heap)
     map_registers(system)
     system.policy.power_on()
+    label = json.dumps(_label(system)).encode()
+    system.header.label[: len(label)] = label
+
+
+def _label(system: System) -> dict[str, object]:
+    profile = system.profile
+    return {
+        "layout": Header.size,
+        "profile": profile.name[:200],
+        "policy": system.policy.name[:200],
+        "policy_cells": [cell.name[:60] for cell in system.policy.shared()],
+        "aic": profile.cores.aic,
+        "physical_ids": system.physical_ids,
+        "registers": vars(profile.registers),
+        "prints": system.regions.prints,
+        "print_buffer": profile.runtime.print_buffer,
+    }
 
 
 def live(system: System, streams: Streams, actor: Actor) -> NoReturn:

@@ -115,7 +115,9 @@ class LeafLoop:
 
     def _fetch_task(self, mailbox: Mailbox) -> DeviceTask:
         wait_until, dispatch = self._context.actor.wait_until, self._registers.dispatch
-        if not wait_until(lambda word: word >> 32, dispatch, why=Wait.UPPER_HALF, timeout=self._limits[Wait.UPPER_HALF]):
+        if not wait_until(
+            lambda word: word >> 32, dispatch, why=Wait.UPPER_HALF, timeout=self._limits[Wait.UPPER_HALF]
+        ):
             raise self._trap(Wait.UPPER_HALF)
         task_id = dispatch.load() >> registers.TASK_ID_SHIFT & registers.TASK_ID_MASK
         self._await_nonzero(mailbox.task, Wait.TASK_POINTER)

@@ -17,12 +17,7 @@ from devemu.runtime.ring import DeviceTaskQueue
 
 class Scheduler:
     def __init__(
-        self,
-        context: Context,
-        report: ThreadReport,
-        args: DeviceArgs,
-        slot: DevStartArgs,
-        known_ports: dict[int, Port],
+        self, context: Context, report: ThreadReport, args: DeviceArgs, slot: DevStartArgs, known_ports: dict[int, Port]
     ) -> None:
         """`known_ports` is by physical id; the thread keeps it from round to round."""
         self._context = context

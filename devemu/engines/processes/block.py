@@ -4,6 +4,7 @@ import mmap
 import os
 
 import _devemu
+
 from devemu.findings import InputError
 from devemu.machine.interface import Cell, Counters, Memory
 from devemu.profile.units import show_size

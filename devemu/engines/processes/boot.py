@@ -9,6 +9,7 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import get_context
 from multiprocessing.connection import Connection, wait
@@ -43,21 +44,23 @@ class _Supervisor:
             self._notice_death(ready)
             if self._connection in ready:
                 plans = self._connection.recv()
-                self._connection.send(self.end_members() if plans is None else self._start(plans))
+                if plans is None:
+                    self.end_members()
+                self._connection.send(self._start(plans or []))
 
     def _start(self, plans: list[ProcessPlan]) -> list[int | None]:
         gc.freeze()  # a collection in a child would otherwise copy every inherited page
         for plan in plans:
             arguments = self._system, self._memory.block, self._descriptor, plan, os.getpid()
-            self._members[plan.number] = member = get_context("fork").Process(target=run_member, args=arguments)
-            member.start()
+            self._members[plan.number] = get_context("fork").Process(target=run_member, args=arguments)
+            self._members[plan.number].start()
         for plan in plans:
             member = self._members[plan.number]
             while not self._system.header.processes[plan.number].pid and not wait([member.sentinel], 0.001):
                 pass
         return [self._members[plan.number].pid for plan in plans]
 
-    def _notice_death(self, ready: list[object]) -> None:
+    def _notice_death(self, ready: Sequence[object]) -> None:
         """On the chip the threads are one process, so the first death ends them all."""
         for number, member in self._members.items():
             member.join(_CHECK_SECONDS if member.sentinel in ready else 0)

@@ -20,8 +20,7 @@ from devemu.machine.layout import Regions
 from devemu.runtime.system import Configuration, System
 
 _BOOT = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop());"
-    "from devemu.engines.processes.boot import main; main()"
+    "import json, sys; sys.path[:] = json.loads(sys.argv.pop());from devemu.engines.processes.boot import main; main()"
 )
 # A core is one thread. A pool of BLAS threads in each worker would only fight for its one CPU.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

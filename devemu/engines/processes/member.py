@@ -8,11 +8,11 @@ from functools import partial
 from signal import raise_signal
 from typing import NoReturn
 
+import _devemu
 import psutil
 from greenlet import getcurrent, greenlet
 from setproctitle import setproctitle
 
-import _devemu
 from devemu.engines.processes import stacks
 from devemu.engines.processes.plan import ProcessPlan
 from devemu.engines.stdout import CoreStdout

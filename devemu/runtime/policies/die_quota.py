@@ -77,7 +77,7 @@ def _shared_bit(placement: Placement) -> str | None:
 def _dies(placement: Placement) -> list[tuple[list[int], int, int]]:
     """For each die: its CPUs, its quota, and the highest index that its threads claim."""
     split, schedulers = placement.shape.max_aicpu // 2, placement.shape.schedulers
-    low, high = [cpu for cpu in placement.cpus if cpu <= split], [cpu for cpu in placement.cpus if cpu > split]
+    low, high = ([cpu for cpu in placement.cpus if cpu <= split], [cpu for cpu in placement.cpus if cpu > split])
     half = schedulers // 2
     return [
         (low, half, min(len(low), half)),

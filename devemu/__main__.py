@@ -1,0 +1,3 @@
+from devemu.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""Options that mean the same in every command that has them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from devemu.findings import InputError
+from devemu.profile.units import parse_id_list
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _cpu_lists(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[tuple[int, ...]]:
+    try:
+        return [parse_id_list(text) for text in texts]
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _settings(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, object]:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"expected dotted.key=value, such as runtime.fair=true, not {text!r}")
+    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def apply(function: _F) -> _F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+chip = _together(
+    click.option("--profile", default="dav3510", show_default=True, metavar="NAME|PATH", help="The chip."),
+    click.option("--policy", metavar="NAME", help="The thread-allocation policy, in place of the profile's."),
+    click.option(
+        "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_settings, help="Change a profile key."
+    ),
+)
+
+shape = _together(
+    click.option("--block-dim", type=int, metavar="B", help="Cube cores to launch.  [default: all]"),
+    click.option(
+        "--cpus",
+        multiple=True,
+        metavar="3,4,5",
+        callback=_cpu_lists,
+        help="A thread on each device CPU. Once per round; the last repeats.",
+    ),
+    click.option("--schedulers", type=int, metavar="S", help="What if the host asked for S schedulers?"),
+    click.option("--threads", type=int, metavar="N", help="What if it launched N threads?"),
+    click.option("--max-aicpu", type=int, metavar="M", help="What if it passed M as maxAicpuNum?"),
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")

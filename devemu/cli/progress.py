@@ -1,0 +1,39 @@
+"""A progress bar that appears only in a terminal, and only once a run has proved long."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_PATIENCE_SECONDS = 1.0
+
+
+class ProgressBar:
+    def __init__(self, total: int, unit: str, wanted: bool = True) -> None:
+        self._total = total
+        self._unit = unit
+        self._due = time.monotonic() + _PATIENCE_SECONDS if wanted and sys.stderr.isatty() else float("inf")
+        self._bar: Progress | None = None
+
+    def show(self, completed: int) -> None:
+        now = time.monotonic()
+        if now >= self._due:
+            self._due = now + 0.1
+            self._bar = self._bar or self._open()
+            self._bar.update(self._bar.task_ids[0], completed=completed, refresh=True)
+
+    def _open(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
+        bar.add_task(self._unit, total=self._total)
+        bar.start()
+        return bar
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

@@ -1,0 +1,117 @@
+"""Carrying out `devemu run`."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+
+from devemu.cli.progress import ProgressBar
+from devemu.findings import DeviceError, Finding, InputError
+from devemu.host.device import DEFAULT_TIMEOUT, Device
+from devemu.host.placement import place
+from devemu.host.results import Result
+from devemu.host.text import harmless
+from devemu.profile.loading import load_profile
+from devemu.profile.spec import Profile
+from devemu.report.outcome import Outcome
+from devemu.report.terminal import summary
+from devemu.workloads import noop
+from devemu.workloads.base import GraphWorkload
+from devemu.workloads.demo import Demo, showcase_block_dims
+
+_DEFAULT_LEAVES = 4000
+
+
+@dataclass(frozen=True)
+class Request:
+    workload: str
+    profile: str
+    policy: str | None
+    settings: dict[str, object]
+    block_dim: int | None
+    cpus: list[tuple[int, ...]]
+    schedulers: int | None
+    threads: int | None
+    max_aicpu: int | None
+    rounds: int | None
+    leaves: int | None
+    faults: tuple[str, ...]
+    timeout: float | None
+    as_json: bool
+    verbose: int
+
+
+def execute(request: Request) -> int:
+    settings = {"runtime.log_level": "info"} | request.settings if request.verbose else request.settings
+    profile = load_profile(request.profile, settings)
+    launches, rounds = _plan(request, profile)
+    timeout = DEFAULT_TIMEOUT if request.timeout is None else request.timeout
+    with Device(profile, policy=request.policy, timeout=timeout, faults=request.faults) as device:
+        workload = _workload(request, device)
+        outcome = Outcome(profile, device.policy, workload.title)
+        notes: set[str] = set()
+        began = time.monotonic()
+        for result in _run_rounds(device, workload, launches, rounds, show_progress=not request.verbose):
+            for record in result.log if request.verbose else ():
+                click.echo(harmless(record), err=True)
+            for note in result.notes:
+                if note not in notes:
+                    notes.add(note)
+                    click.echo(f"note: {harmless(note)}", err=True)
+            outcome.findings.update(dict.fromkeys(result.findings))
+            outcome.rounds.append(replace(result, log=[]))
+        outcome.seconds = time.monotonic() - began
+        for fault in device._faults:
+            if fault.round > rounds:
+                click.echo(f"note: the fault {fault.text} never fired: there is no round {fault.round}", err=True)
+    click.echo(json.dumps(outcome.to_json()) if request.as_json else summary(outcome))
+    return 0 if outcome.ok else 1
+
+
+def _plan(request: Request, profile: Profile) -> tuple[list[dict[str, Any]], int]:
+    """The arguments of each launch, of which the last repeats, and the number of rounds."""
+    if request.leaves and request.workload == "demo":
+        raise InputError("--leaves is for wide, chain and layered; demo has a size of its own")
+    if request.rounds and request.rounds < len(request.cpus):
+        raise InputError(f"--cpus is given for {len(request.cpus)} rounds, but --rounds is {request.rounds}")
+    shape = {name: getattr(request, name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
+    launches = [shape | {"cpus": cpus} for cpus in request.cpus] or [shape]
+    if request.workload == "demo" and not request.rounds and set(launches[0].values()) == {None}:
+        launches = [{"block_dim": block_dim} for block_dim in showcase_block_dims(profile)]
+    for launch in launches:
+        place(profile, **launch)  # refuses a bad one before anything starts
+    return launches, request.rounds or len(launches)
+
+
+def _workload(request: Request, device: Device) -> GraphWorkload:
+    if request.workload == "demo":
+        return Demo(device)
+    graph = getattr(noop, request.workload)(request.leaves or _DEFAULT_LEAVES)
+    return GraphWorkload(f"{request.workload}: no-op leaves, {len(graph):,} a round", graph)
+
+
+def _run_rounds(
+    device: Device, workload: GraphWorkload, launches: list[dict[str, Any]], rounds: int, show_progress: bool
+) -> Iterator[Result]:
+    """Up to and including the first that fails."""
+    leaves = len(workload.graph)
+    with closing(ProgressBar(rounds * leaves, "leaves", show_progress)) as progress:
+        for finished in range(rounds):
+            workload.prepare()
+            submission = device.submit(workload.graph, **launches[min(finished, len(launches) - 1)])
+            while not submission.done(0.1):
+                progress.show(finished * leaves + submission.leaves_done)
+            progress.show((finished + 1) * leaves)
+            try:
+                result = submission.wait()
+            except DeviceError as error:
+                result = error.result
+            if result.ok and (mistake := workload.mistake(result)):
+                result = replace(result, findings=[Finding("wrong-result", mistake), *result.findings])
+            yield result
+            if not result.ok:
+                return

@@ -1,0 +1,170 @@
+"""Finding live devices, and decoding their shared block from outside without writing to it."""
+
+import json
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from devemu.aicore.print_format import HEADER_SIZE, decode
+from devemu.engines.processes.block import MEMFD_NAME, map_block
+from devemu.engines.processes.plan import BOOT_NAME
+from devemu.findings import InputError
+from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, STAND_IN
+from devemu.machine.layout import NOT_YET, STREAM_DEPTH, DevStartArgs, Header, Program, RingHead
+from devemu.machine.records import CELL, Record, align
+from devemu.machine.waits import Wait
+
+Facts = dict[str, Any]
+
+
+def live_devices() -> list[Facts]:
+    """This user's."""
+    devices = []
+    for boot in _boot_processes():
+        with suppress(InputError, psutil.Error):
+            if boot.uids().real == os.getuid():
+                devices.append(_Block(boot).summary())
+    return devices
+
+
+def inspect_device(pid: int) -> Facts:
+    """`pid` is any of a device's processes, or the program that has opened it."""
+    matches = []
+    for boot in _boot_processes():
+        with suppress(psutil.Error):
+            if pid in (boot.pid, boot.ppid(), *(child.pid for child in boot.children())):
+                matches.append(boot)
+    if not matches:
+        raise InputError(f"process {pid} has no device; `devemu ps` lists the live ones")
+    if matches[1:]:
+        raise InputError(f"process {pid} has several devices: inspect one of {', '.join(str(m.pid) for m in matches)}")
+    try:
+        return _Block(matches[0]).details()
+    except psutil.Error:
+        raise InputError(f"the device of process {pid} has just ended") from None
+
+
+def _boot_processes() -> Iterator[psutil.Process]:
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            # A child keeps the boot process's name for an instant, but never leads the session.
+            if process.name() == BOOT_NAME and os.getsid(pid) == pid:
+                yield process
+
+
+def _open_block(pid: int) -> mmap.mmap:
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            if os.readlink(link).startswith(f"/memfd:{MEMFD_NAME}"):
+                with link.open("rb") as file:
+                    return map_block(file.fileno(), mmap.ACCESS_READ)
+    raise InputError(f"cannot read the shared block of device {pid}: it has ended, or is another user's")
+
+
+class _Block:
+    def __init__(self, boot: psutil.Process) -> None:
+        self._boot = boot
+        self._mapping = _open_block(boot.pid)
+        self._header = self._read(Header, 0)
+        try:
+            self._label = json.loads(self._header["label"].tobytes().rstrip(b"\0"))
+        except ValueError:
+            raise InputError(f"device {boot.pid} is being reset; try again") from None
+        if self._label["layout"] != Header.size:
+            raise InputError(f"device {boot.pid} was started by another version of devemu")
+        launches = self._header["launches"]
+        self._outstanding = sorted(launches[launches["streams_left"]["value"] > 0], key=lambda each: each["serial"])
+        self._launch = self._outstanding[0] if self._outstanding else launches[launches["serial"].argmax()]
+
+    def _read(self, kind: type[Record], address: int) -> Any:
+        return np.frombuffer(self._mapping, kind.dtype, 1, address).copy()[0]
+
+    def _word(self, address: int) -> int:
+        return int(np.frombuffer(self._mapping, "<i8", 1, address)[0])
+
+    def summary(self) -> Facts:
+        actors = self._header["actors"]
+        state = "idle"
+        if self._outstanding:
+            state = "running" if ((actors["serial"] != 0) & (actors["waits_for"] == 0)).any() else "waiting"
+        owner = self._boot.parent()
+        return {
+            "pid": self._boot.pid,
+            "owner": owner.pid if owner else None,
+            "command": " ".join(owner.cmdline()) if owner else "",
+            "profile": self._label["profile"],
+            "policy": self._label["policy"],
+            "state": state,
+            "round": int(self._launch["round"]),
+            "outstanding": len(self._outstanding),
+        }
+
+    def details(self) -> Facts:
+        manager = self._header["manager"]
+        cells = np.frombuffer(manager["policy"].tobytes(), CELL)["value"].tolist()
+        return self.summary() | {
+            "device_seconds": int(self._header["clock"]) / 1e9,
+            "manager": {
+                name: int(manager[name]["value"]) for name in manager.dtype.names if manager.dtype[name] == CELL
+            },
+            "policy_cells": dict(zip(self._label["policy_cells"], cells, strict=False)),
+            "ring": self._ring(),
+            "threads": list(self._threads()),
+            "cores": list(self._cores()),
+        }
+
+    def _ring(self) -> Facts | None:
+        if not self._launch["program"]:
+            return None
+        address = int(self._read(Program, int(self._launch["program"]))["args"]["ring"])
+        head = self._read(RingHead, address)
+        depth, finished, pending = (int(head["depth"]), int(head["finished"]["value"]), int(head["pending"]["value"]))
+        slots = []
+        for number in range(finished + 1, min(pending, finished + depth) + 1):
+            slot = self._read(DevStartArgs, address + RingHead.size + number % depth * int(head["slot_size"]))
+            counters = {name: int(slot[name]["value"]) for name in ("thread_idx", "finished", "sync_flag")}
+            slots.append({"slot": number % depth, **counters})
+        return {"depth": depth, "finished": finished, "pending": pending, "slots": slots}
+
+    def _activity(self, actor: int) -> str:
+        state = self._header["actors"][actor]
+        wait = list(Wait)[state["waits_for"]]
+        return "running" if wait is Wait.RUNNING else f"waits for {wait.text}"
+
+    def _threads(self) -> Iterator[Facts]:
+        for actor in range(CTRL, STAND_IN):
+            if pid := int(self._header["processes"][actor]["pid"]):
+                serial = self._header["actors"][actor]["serial"] or self._launch["serial"]
+                launch, number = self._header["launches"][serial % STREAM_DEPTH], actor - FIRST_THREAD
+                report = launch["ctrl"] if actor == CTRL else launch["threads"][number]
+                launched = launch["round"] and number < launch["thread_count"]
+                known = {name: int(report[name]) for name in ("cpu", "index", "status")}
+                yield {
+                    "name": "ctrl" if actor == CTRL else f"thread {number}",
+                    "pid": pid,
+                    **{name: value if launched and value != NOT_YET else None for name, value in known.items()},
+                    "activity": self._activity(actor),
+                }
+
+    def _cores(self) -> Iterator[Facts]:
+        label = self._label
+        aic, aiv = int(self._launch["aic"]), int(self._launch["aiv"])
+        for logical, core in enumerate((*range(aic), *range(label["aic"], label["aic"] + aiv))):
+            window = int(self._header["register_table"][label["physical_ids"][core]])
+            buffer = label["prints"] + core * align(label["print_buffer"], 8)
+            records = self._mapping[buffer + HEADER_SIZE : buffer + HEADER_SIZE + self._word(buffer)]
+            yield {
+                "id": logical,
+                "kind": "aic" if logical < aic else "aiv",
+                **{name: None if at is None else self._word(window + at) for name, at in label["registers"].items()},
+                "leaves": int(self._launch["cores"][core]["leaves"]),
+                "activity": self._activity(FIRST_CORE + core),
+                "prints": "".join(piece for piece in decode(records) if isinstance(piece, str)).splitlines(),
+            }

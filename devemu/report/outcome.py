@@ -1,0 +1,45 @@
+"""What one command's run comes to, and its JSON form."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from devemu.findings import Finding
+from devemu.host.results import Result
+from devemu.profile.spec import Profile
+
+
+@dataclass
+class Outcome:
+    profile: Profile
+    policy: str
+    title: str
+    rounds: list[Result] = field(default_factory=list)
+    findings: dict[Finding, None] = field(default_factory=dict)
+    """In order, and once each however many rounds had it."""
+    seconds: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "profile": self.profile.name,
+            "policy": self.policy,
+            "findings": [asdict(finding) for finding in self.findings],
+            "rounds": [
+                {
+                    "round": result.round,
+                    "block_dim": result.shape.block_dim,
+                    "schedulers": result.shape.schedulers,
+                    "max_aicpu": result.shape.max_aicpu,
+                    "seconds": result.seconds,
+                    "device_seconds": result.device_seconds,
+                    "leaves": result.leaves,
+                    "threads": [vars(thread) for thread in result.threads],
+                    "prints": result.prints,
+                }
+                for result in self.rounds
+            ],
+        }

@@ -1,0 +1,73 @@
+"""A run's summary, on one screen."""
+
+from collections.abc import Iterator
+from textwrap import indent
+
+from click import style
+
+from devemu.findings import Finding
+from devemu.host.results import Result, ThreadResult
+from devemu.host.text import count, harmless, table
+from devemu.profile.spec import Profile
+from devemu.profile.units import show_ids
+from devemu.report.outcome import Outcome
+
+_PRINTS_SHOWN = 4
+
+
+def summary(outcome: Outcome) -> str:
+    return "\n".join(_lines(outcome))
+
+
+def show_finding(finding: Finding) -> str:
+    headline, _, evidence = harmless(finding.message).partition("\n")
+    label = style(f"{finding.severity}[{finding.kind}]", "red" if finding.severity == "error" else "yellow", bold=True)
+    return f"{label}: {style(headline, bold=True)}" + (f"\n{indent(evidence, '  ')}" if evidence else "")
+
+
+def _lines(outcome: Outcome) -> Iterator[str]:
+    profile, rounds = outcome.profile, outcome.rounds
+    cores = f"{profile.cores.aic} AIC + {profile.cores.aiv} AIV"
+    chip = f"{cores}, AICPUs {show_ids(profile.aicpu.cpus)}, policy {harmless(outcome.policy)}"
+    yield f"{style(harmless(profile.name), bold=True)}: {chip}"
+    yield outcome.title
+    for result in rounds[:1] + rounds[1:][-1:]:
+        yield ""
+        yield from _round(profile, result)
+    for finding in outcome.findings:
+        yield ""
+        yield show_finding(finding)
+    leaves = sum(result.leaves for result in rounds)
+    verdict = style("OK", "green", bold=True) if outcome.ok else style("FAILED", "red", bold=True)
+    yield ""
+    yield f"{verdict}: {count(len(rounds), 'round')}, {count(leaves, 'leaf', 'leaves')} in {outcome.seconds:.2f} s"
+
+
+def _round(profile: Profile, result: Result) -> Iterator[str]:
+    shape = result.shape
+    yield (
+        f"{style(f'round {result.round}', bold=True)}: block dim {shape.block_dim}, "
+        f"{count(shape.schedulers, 'scheduler')} from {count(shape.threads, 'thread')}, "
+        f"{count(result.leaves, 'leaf', 'leaves')} in {result.seconds * 1e3:.1f} ms"
+    )
+    group = "die" if profile.has_dies_and_mix_groups else "cluster"
+    group_of = profile.aicpu.die_of if profile.has_dies_and_mix_groups else profile.aicpu.cluster_of
+    rows: list[tuple[object, ...]] = [
+        ("role", "pid", "cpu", "host cpu", group, "index", "AIC", "AIV", "leaves", "status")
+    ]
+    for thread in result.threads:
+        cores = (show_ids(ids) if ids else None for ids in (thread.aics, thread.aivs))
+        place = (thread.pid, thread.cpu, thread.host_cpu, group_of(thread.cpu), thread.index)
+        rows.append((_role(thread, shape.schedulers), *place, *cores, thread.leaves or None, thread.status))
+    heading, _, body = table(rows).partition("\n")
+    yield style(heading, dim=True)
+    yield body
+    for line in result.prints[:_PRINTS_SHOWN]:
+        yield f"  {harmless(line)}"
+    if hidden := len(result.prints[_PRINTS_SHOWN:]):
+        yield f"  ... and {count(hidden, 'more line')}; -v and --json show all"
+
+
+def _role(thread: ThreadResult, schedulers: int) -> str:
+    is_surplus = thread.role == "sche" and thread.index is not None and not 1 <= thread.index <= schedulers
+    return "surplus" if is_surplus else thread.role

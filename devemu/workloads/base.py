@@ -1,0 +1,18 @@
+"""A graph to run round after round, and how to tell that it ran right."""
+
+from devemu.host.graph import Graph
+from devemu.host.results import Result
+
+
+class GraphWorkload:
+    def __init__(self, title: str, graph: Graph) -> None:
+        self.title = title
+        self.graph = graph
+
+    def prepare(self) -> None:
+        """Before each round."""
+
+    def mistake(self, result: Result) -> str | None:
+        if result.leaves != len(self.graph):
+            return f"{result.leaves} leaves completed, but the graph has {len(self.graph)}"
+        return None
