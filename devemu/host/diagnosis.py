@@ -197,8 +197,8 @@ def _overflows(evidence: Evidence) -> Iterator[Finding]:
         size = evidence.profile.runtime.print_buffer
         yield Finding(
             "print-overflow",
-            f"core{'s' * (len(overflows) > 1)} {show_ids(overflows)} filled the print buffer's {max(overflows.values())} "
-            f"bytes, and later prints of this launch were dropped; try runtime.print_buffer={show_size(2 * size)}",
+            f"the print buffer ({show_size(size)}) overflowed on core {show_ids(overflows)}, "
+            f"and later prints of this launch were dropped; try runtime.print_buffer={show_size(2 * size)}",
             "warning",
         )
     if evidence.dropped_events:

@@ -65,7 +65,7 @@ def stuck_leaves(evidence: Evidence) -> str:
     """The AICPU leaves whose signal never came."""
     events = evidence.of(Unanswered)
     lines = [
-        f"{evidence.describe_leaf(each.position)} waited for a signal to reach {each.wanted}, but it stayed at {each.seen}"
+        f"{evidence.describe_leaf(each.position)} waited for its signal to reach {each.wanted}; it stayed {each.seen}"
         for each in events[:5]
     ]
     return "\n".join(lines + [f"and {len(events) - 5} more"] * (len(events) > 5))

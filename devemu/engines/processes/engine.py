@@ -117,8 +117,9 @@ class ProcessEngine(Engine):
                         return Stop.DIED if self._has_lost_a_process() else Stop.STUCK
                 elif self._ended_members():
                     return Stop.DIED
-                elif not self._block.take(HOST, max(0, min(deadline - time.monotonic(), _CHECK_SECONDS))):
-                    if self.death():
+                else:
+                    was_rung = self._block.take(HOST, max(0, min(deadline - time.monotonic(), _CHECK_SECONDS)))
+                    if not was_rung and self.death():
                         return Stop.DIED
                 if time.monotonic() > deadline and remaining.load():
                     return Stop.STILL_RUNNING
