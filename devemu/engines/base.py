@@ -46,8 +46,11 @@ class Engine(ABC):
         """Have ctrl, the cores and at least so many AICPU threads alive."""
 
     @abstractmethod
-    def run(self, remaining: Cell, seconds: float) -> Stop:
-        """Let the device work until `remaining` is zero, for at most about so much wall time."""
+    def run(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
+        """Let the device work until `remaining` is zero, for at most about so much wall time.
+
+        With `hold_clock` the host may still act, so a device at rest is neither stuck nor timed.
+        """
 
     @abstractmethod
     def halt(self) -> None:
@@ -79,5 +82,6 @@ class Engine(ABC):
             return False
         header.clock = max(header.clock, earliest)
         for actor in (waiting & (deadlines <= header.clock)).nonzero()[0].tolist():
+            deadlines[actor] = NEVER  # spent, even if its process has trapped and cannot answer
             self._ring(actor)
         return True

@@ -31,10 +31,10 @@ class Bench:
         return device
 
     def take_back(self, device: Device) -> None:
-        """Raises the DeviceError of any submission that the test left failed and unread."""
+        """Waits for what the test has submitted, and raises any error that it left unread."""
         if device._open:
             try:
-                device._raise_unread_error()
+                device.synchronize()
             finally:
                 device.reset()
 

@@ -100,7 +100,7 @@ class Device:
         self._launch_defaults: dict[str, Any] = {}
         self._unchecked: list[Submission] = []
         self._open: Driver | None = Driver(engine, timeout)
-        self._finalizer = weakref.finalize(self, _close_if_ours, self._open, os.getpid())
+        self._finalizer = weakref.finalize(self, self._open.close)
         try:
             self._open.boot(len(self._place().cpus))
         except BaseException:
@@ -181,7 +181,9 @@ class Device:
     def synchronize(self) -> None:
         """Wait for everything submitted. Raise the first DeviceError that no `wait` has raised."""
         self._driver.wait_for_all()
-        self._raise_unread_error()
+        for submission in self._unchecked:
+            if not submission._collected:
+                submission.wait()
         self._unchecked.clear()
 
     def reset(self) -> None:
@@ -212,11 +214,6 @@ class Device:
         given = {name: value for name, value in asked.items() if value is not None}
         return place(self._profile, self._driver.system.policy, **self._launch_defaults | given)
 
-    def _raise_unread_error(self) -> None:
-        for submission in self._unchecked:
-            if not submission._collected and submission._job.result:
-                submission.wait()
-
     def _recent_results(self) -> list[Result]:
         return list(self._open.recent) if self._open else []
 
@@ -242,17 +239,13 @@ class Device:
             residents,
             lambda position: graph._describe(int(image.order[position])),
             placement_notes(self._profile, placement.cpus),
+            awaits_signals=bool(graph._awaited),
         )
 
 
 def _may_hide_an_error(submission: Submission) -> bool:
     result = submission._job.result
     return not submission._collected and not (result and result.ok)
-
-
-def _close_if_ours(driver: Driver, pid: int) -> None:
-    if os.getpid() == pid:  # a fork of the caller must not take its device down
-        driver.close()
 
 
 def _find_policy(name: str) -> type[Policy]:

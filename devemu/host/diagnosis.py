@@ -138,8 +138,8 @@ def _runaway(evidence: Evidence) -> Iterator[Finding]:
     ending = evidence.ending
     if ending.stop is not Stop.STILL_RUNNING:
         return
-    if ending.wall_limit is None:
-        yield Finding("process-died", "the host was interrupted, and stopped the device")
+    if ending.was_interrupted:
+        yield Finding("process-died", "the host ended the device's processes: it was interrupted, reset or closed")
         return
     by_stack = defaultdict(list)
     for actor, stack in ending.stacks.items():

@@ -1,10 +1,13 @@
 """The driver: puts launches on the streams, waits for them, and resets the device after a fault."""
 
+import math
+import os
 import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from devemu.engines.base import Engine, Stop
@@ -46,7 +49,8 @@ class Job:
     serial: int = 0
     address: int = 0
     submitted_at: int = 0
-    waited: float = 0
+    awaits_signals: bool = False
+    overdue_at: float | None = None
     result: Result | None = None
 
 
@@ -57,7 +61,9 @@ class Driver:
         self.gm = GlobalMemory(system)
         self.timeout = timeout
         self._streams = Streams(system)
-        self._lock = threading.RLock()
+        self._lock, self._next_in_line = threading.Lock(), threading.Lock()
+        self._pid = os.getpid()
+        self._closed = False
         self._outstanding: deque[Job] = deque()
         self._serial = self._round = 0
         self._needs_reset = False
@@ -77,7 +83,7 @@ class Driver:
 
     def reset(self) -> None:
         """Drop the outstanding launches, and all that the device remembers of earlier ones. GM stays."""
-        with self._lock:
+        with self._turn():
             self._abandon()
             self._engine.halt()
             self._power_on()
@@ -85,25 +91,27 @@ class Driver:
             self.recent.clear()
 
     def boot(self, threads: int) -> None:
-        with self._lock:
-            if self._needs_reset and not self._outstanding:
-                self._engine.halt()
-                self._power_on()
-            self._engine.start(threads)
+        if self._needs_reset and not self._outstanding:
+            self._engine.halt()
+            self._power_on()
+        self._engine.start(threads)
 
     def submit(self, job: Job) -> None:
-        with self._lock:
-            if len(self._outstanding) == STREAM_DEPTH:
-                self.wait(self._outstanding[0])
-            self._round += 1
-            job.round = self._round
-            try:
-                self._enqueue(job)
-            except BaseException:
-                self._abandon()
-                raise
+        while True:
+            with self._turn():
+                if len(self._outstanding) < STREAM_DEPTH:
+                    job.round = self._round = self._round + 1
+                    try:
+                        return self._enqueue(job)
+                    except BaseException:
+                        self._abandon()
+                        raise
+                oldest = self._outstanding[0]
+            self.wait(oldest)
 
     def _enqueue(self, job: Job) -> None:
+        if self._closed:
+            raise InputError("the device is closed")
         self.boot(len(job.placement.cpus))
         job.submitted_at = job.submitted_at or time.monotonic_ns()
         self._serial += 1
@@ -164,35 +172,49 @@ class Driver:
 
     def wait(self, job: Job, seconds: float | None = None) -> bool:
         """Return whether the job has its result, after at most about `seconds` of wall time."""
-        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-        with self._lock:
-            try:
-                while job.result is None:
-                    left = deadline - time.monotonic()
-                    if not self._advance(max(0, min(left, _SLICE_SECONDS))) and left <= 0:
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        try:
+            while job.result is None:
+                left = deadline - time.monotonic()
+                with self._turn():  # a slice at a time, so that other threads can submit or close
+                    if job.result is None and not self._advance(left, is_poll=seconds is not None) and left <= 0:
                         return False
-            except BaseException:
+        except BaseException:
+            with self._turn():
                 self._abandon()
-                raise
+            raise
         return True
 
     def wait_for_all(self) -> None:
-        with self._lock:
-            if self._outstanding:
-                self.wait(self._outstanding[-1])
+        for job in list(self._outstanding)[-1:]:
+            self.wait(job)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Exclusive use of the device. The second lock keeps a waiting thread from taking every turn."""
+        if os.getpid() != self._pid:
+            raise InputError("this device belongs to the process that made it; a forked child needs its own")
+        with self._next_in_line:
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def completed_leaves(self, job: Job) -> int:
         if job.result:
             return job.result.leaves
         return int(self.system.header.launch(job.serial).cores.column("leaves").sum())
 
-    def _advance(self, seconds: float) -> bool:
+    def _advance(self, seconds: float, is_poll: bool) -> bool:
         """Give the oldest launch some time. Return whether it ended."""
         oldest, header = self._outstanding[0], self.system.header
-        began = time.monotonic()
-        stop = self._engine.run(header.launch(oldest.serial).streams_left, seconds)
-        oldest.waited += time.monotonic() - began
-        if stop is Stop.STILL_RUNNING and (self.timeout is None or oldest.waited < self.timeout):
+        if oldest.overdue_at is None:
+            oldest.overdue_at = time.monotonic() + (self.timeout or math.inf)
+        seconds = max(0, min(seconds, _SLICE_SECONDS, oldest.overdue_at - time.monotonic()))
+        remaining = header.launch(oldest.serial).streams_left
+        stop = self._engine.run(remaining, seconds, hold_clock=is_poll and oldest.awaits_signals)
+        if stop is Stop.STILL_RUNNING and time.monotonic() < oldest.overdue_at:
             return False
         if stop is Stop.DONE and header.first_failure.load() != oldest.serial:
             self._conclude(Ending())
@@ -268,7 +290,10 @@ class Driver:
         return self._log_path
 
     def close(self) -> None:
-        with self._lock:
+        if os.getpid() != self._pid:
+            return  # a fork of the caller must not take its device down
+        with self._turn():
+            self._closed = True
             try:
                 self._abandon()
             finally:

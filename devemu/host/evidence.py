@@ -28,7 +28,10 @@ class Ending:
     death: Death | None = None
     stacks: Mapping[int, str] = field(default_factory=dict)
     wall_limit: float | None = None
-    """None if it gave up because it was interrupted."""
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self.stop is Stop.STILL_RUNNING and self.wall_limit is None
 
 
 class Evidence:

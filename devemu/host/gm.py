@@ -32,6 +32,8 @@ class GlobalMemory:
     def allocate(self, size: int, owner: object) -> int:
         """Zeroed bytes that last as long as `owner`."""
         switches = self._profile.switches
+        if os.getpid() != self._pid:
+            raise InputError("a forked child cannot allocate on its parent's device")
         with self._lock:
             self._reclaim()
             if size > self._profile.memory.gm - self._heap.used:
@@ -61,7 +63,7 @@ class GlobalMemory:
         return lines
 
     def _reclaim(self) -> None:
-        while self._dropped and os.getpid() == self._pid:
+        while self._dropped:
             address = self._dropped.popleft()
             self.memory.clear(address, self._heap.release(address))
 

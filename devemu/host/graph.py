@@ -1,16 +1,18 @@
 """A task graph, as the user builds it."""
 
+import inspect
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, Literal
 
 import numpy as np
 
 from devemu.findings import InputError
 from devemu.host.tensor import HostSignal
-from devemu.machine.calls import Call, Signal, read_only
+from devemu.machine.calls import Call, Signal, read_only, signal_value
 from devemu.machine.layout import Route
-from devemu.profile.shape import whole_number
 
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _ROUTES = {
     (core, die): int(route) + (0 if die is None else 2 * (die + 1))
     for core, route in (("aiv", Route.AIV), ("aic", Route.AIC))
@@ -72,6 +74,8 @@ class Graph:
             raise InputError(f"core must be 'aic' or 'aiv', and die 0, 1 or None; got {core!r} and {die!r}")
         if not callable(function):
             raise TypeError(f"a leaf needs a function, not {function!r}")
+        if type(function) is FunctionType and function.__code__.co_flags & _SUSPENDS:
+            raise TypeError(f"{function.__name__} is a generator or async function: calling it would not run it")
         if np.ndarray in map(type, args):
             args = tuple(self._protected(each) if type(each) is np.ndarray else each for each in args)
         return self._append((function, args), route, after, name)
@@ -84,7 +88,7 @@ class Graph:
         """Add an AICPU leaf: a scheduler completes it once `signal` is at least `value`."""
         if not isinstance(signal, HostSignal):
             raise TypeError(f"add_wait needs a signal from Device.signal(), not {signal!r}")
-        value = whole_number("value", value, -(1 << 63), (1 << 63) - 1)
+        value = signal_value(value)
         leaf = self._append(None, Route.AICPU, after, name)
         self._awaited[leaf.index] = signal, value
         return leaf

@@ -33,7 +33,7 @@ def _timeouts(evidence: Evidence) -> str:
 
 
 def _waiters(evidence: Evidence) -> str:
-    if evidence.ending.stop is Stop.DIED:
+    if evidence.ending.stop is Stop.DIED or evidence.ending.was_interrupted:
         return ""
     waits = evidence.waits()
     alike = defaultdict(list)

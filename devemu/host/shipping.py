@@ -1,14 +1,12 @@
 """Pickling users' functions for a device that may have booted before they were written."""
 
-import functools
 import io
+import marshal
 import os
 import pickle
-import site
 import sys
-import sysconfig
 import threading
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -16,6 +14,7 @@ import cloudpickle
 from devemu.findings import InputError
 from devemu.host.gm import GlobalMemory
 from devemu.host.tensor import Resident
+from devemu.machine.modules import users_source
 
 _registry_lock = threading.Lock()  # cloudpickle's by-value registry is global
 
@@ -39,20 +38,11 @@ def ship(payload: object, gm: GlobalMemory | None, residents: list[Resident]) ->
     return pickle.dumps(([os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)], pickled))
 
 
-@functools.cache
-def _installed_roots() -> tuple[str, ...]:
-    package = os.path.dirname(os.path.dirname(__file__))
-    roots = {package, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()}
-    return tuple(os.path.join(root, "") for root in roots)
-
-
-def _is_users(module: ModuleType | None) -> bool:
-    file = getattr(module, "__file__", None)
-    if module is None or module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
+def _is_users(module: ModuleType) -> bool:
+    if module.__name__ == "__main__" or sys.modules.get(module.__name__) is not module:
         return False  # cloudpickle sends these by value already
-    if not isinstance(file, str):
-        return getattr(module, "__spec__", None) is None and module.__name__ not in sys.builtin_module_names
-    return file.endswith(".py") and not file.startswith(_installed_roots()) and "-packages/" not in file
+    made_at_run_time = not hasattr(module, "__file__") and getattr(module, "__spec__", None) is None
+    return made_at_run_time or users_source(module) is not None
 
 
 def _is_importable(module: ModuleType) -> bool:
@@ -85,6 +75,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 raise ForeignMemoryError(f"{value!r} belongs to another device")
             self._residents.append(value)
             return value._on_device()
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, FunctionType | type):
             self._meet(sys.modules.get(value.__module__))
         elif isinstance(value, ModuleType) and self._meet(value):

@@ -11,10 +11,16 @@ import numpy as np
 
 from devemu.machine.interface import Memory
 from devemu.machine.layout import Header
+from devemu.machine.modules import ImportWatch
+from devemu.profile.shape import whole_number
 
 Call = tuple[Callable[..., object], tuple[Any, ...]]
 
 _loading_onto: ContextVar[Memory] = ContextVar("loading_onto")
+
+
+def signal_value(value: int) -> int:
+    return whole_number("a signal's value", value, -(1 << 63), (1 << 63) - 1)
 
 
 class Signal:
@@ -29,7 +35,7 @@ class Signal:
         return self._cell.load()
 
     def set(self, value: int = 1) -> None:
-        self._cell.store(value)
+        self._cell.store(signal_value(value))
         self._interrupt.fetch_add(1)
 
 
@@ -69,9 +75,11 @@ class CallCache:
         self._memory = memory
         self._key = (0, 0)
         self._calls: Any = None
+        self._imports = ImportWatch()
 
     def get(self, serial: int, address: int, size: int) -> Any:
         if self._key != (serial, address):
+            self._imports.forget_if_edited()
             self._calls = load_calls(self._memory, self._memory.bytes[address : address + size])
             self._key = (serial, address)
         return self._calls

@@ -18,7 +18,7 @@ class Wait(IntEnum):
     RUNNING = "nothing: it is running"
     LAUNCH = "a launch"
     SLEEP = "the end of a sleep"
-    STALL = "ever: an injected stall"
+    STALL = "nothing that will come: an injected stall"
     SIGNAL_HANDLER = "the end of a pause in the signal handler"
 
     RING_FULL = "a free slot in the ring"

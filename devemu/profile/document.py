@@ -23,7 +23,9 @@ class Document:
     source: str
     values: Any = None
     lines: dict[str, int] = field(default_factory=dict)
-    """By dotted key."""
+    """By dotted key; 0 where a setting has replaced the file's value."""
+    changed: set[str] = field(default_factory=set)
+    """The sections that settings have touched."""
 
 
 def read_file(path: Path) -> Document:

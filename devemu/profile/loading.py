@@ -82,6 +82,7 @@ def _override(document: Document, key: str, value: object) -> None:
         values = values[section]
     values[name] = read_text(value, f"setting {key}").values if isinstance(value, str) else value
     document.lines[key] = 0
+    document.changed.update(sections)
 
 
 def _describe(details: ErrorDetails) -> tuple[str, str]:
@@ -99,6 +100,8 @@ def _describe(details: ErrorDetails) -> tuple[str, str]:
 
 
 def _origin(document: Document, key: str) -> str:
+    if key in document.changed:  # a problem with the section as a whole
+        return "setting "
     while key and key not in document.lines:
         key = key.rpartition(".")[0]
     if not key:

@@ -62,7 +62,7 @@ class LeafLoop:
             context.mark(Point.WAIT_ALL_DEV_TASK_LEAF_TASK_EXEC_FINISH)
             self._await_nonzero(mailbox.goodbye, Wait.GOODBYE)
             context.mark(Point.WAIT_EXIT_NOTIFY)
-        except (Halted, KeyboardInterrupt):
+        except Halted:
             raise
         except BaseException as error:  # the core traps: it leaves the kernel without FIN
             context.fail(error, "KernelEntry", LogCode.CORE_TASK_EXEC_FAILED, self._position)

@@ -149,7 +149,7 @@ def _check_and_schedule(context: Context, thread: Thread, schedule: Schedule) ->
     if not args.nr_aic or not args.nr_valid_aic or args.nr_aicpu < args.sche_cpu_num:
         numbers = f"nrAic={args.nr_aic}, nrValidAic={args.nr_valid_aic}, N={args.nr_aicpu}, S={args.sche_cpu_num}"
         return context.refuse(
-            "RunThread", LogCode.PARAM_INVALID, f"#sche.thread.init: bad DeviceArgs: {numbers}"
+            "RunThread", LogCode.PARAM_INVALID, f"#sche.thread.init: DeviceArgs need cores and N >= S: {numbers}"
         ).status
     status = schedule(thread._program, thread._round())
     context.info("RunThread", f"scheduler {thread._report.index} returns {status:d}")

@@ -106,12 +106,12 @@ class ProcessEngine(Engine):
             if len(plans) == len(self._plans):
                 raise  # otherwise it was alive before, and `run` reports its death
 
-    def run(self, remaining: Cell, seconds: float) -> Stop:
+    def run(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
         deadline = time.monotonic() + seconds
         remaining.subscribe(HOST)
         try:
             while remaining.load():
-                if self._block.quiet() and remaining.load() and not self.death():
+                if not hold_clock and self._block.quiet() and remaining.load() and not self.death():
                     if not self._advance_clock():
                         # A process that has just been killed in its sleep looks like one that waits.
                         return Stop.DIED if self._has_lost_a_process() else Stop.STUCK

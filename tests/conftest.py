@@ -1,0 +1,18 @@
+from contextlib import ExitStack, closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import devemu
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def boot():
+    """Makes devices of the test's own, and closes them after it."""
+    with ExitStack() as stack:
+        yield lambda *args, **keywords: stack.enter_context(closing(devemu.Device(*args, **keywords)))

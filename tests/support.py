@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import devemu
+
+ROOT = Path(__file__).parent.parent
+
+
+def vectors(name):
+    return json.loads((ROOT / "tests" / "vectors" / f"{name}.json").read_text())
+
+
+def nothing():
+    pass
+
+
+def wide(leaves, core="aiv"):
+    graph = devemu.Graph()
+    for _ in range(leaves):
+        graph.add(nothing, core=core)
+    return graph
+
+
+def chain(*functions):
+    graph, previous = devemu.Graph(), ()
+    for function in functions:
+        previous = graph.add(function, after=previous)
+    return graph
+
+
+def failure(device, graph, **launch):
+    with pytest.raises(devemu.DeviceError) as caught:
+        device.run(graph, **launch)
+    return caught.value
+
+
+def kinds(error):
+    return [finding.kind for finding in error.findings]
+
+
+def indices(result):
+    return [thread.index for thread in result.threads[1:]]
+
+
+def statuses(result):
+    return [thread.status for thread in result.threads[1:]]
+
+
+def cli(*arguments, **keywords):
+    command = [sys.executable, "-m", "devemu", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **keywords)
+
+
+def cli_json(*arguments, status=0):
+    done = cli(*arguments, "--json")
+    assert done.returncode == status, done.stderr
+    return json.loads(done.stdout)
+
+
+def eventually(condition):
+    """For a state in another process that has no event to wait on. The limit only ends a broken test."""
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def family(result):
+    """The boot process of the device that ran a round, and its children."""
+    boot = psutil.Process(result.threads[0].pid).parent()
+    return [boot, *boot.children()]
+
+
+def alive(processes):
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(lives, processes))
+
+
+class Gate:
+    """Holds a leaf, and with it a worker process, until the test lets go."""
+
+    def __init__(self, folder):
+        self.path = str(folder / "gate")
+        os.mkfifo(self.path)
+
+    def leaf(self):
+        with open(self.path, "rb") as pipe:
+            pipe.read()
+
+    def reached(self):
+        """Blocks until the leaf runs. Closing the result lets it go."""
+        return open(self.path, "wb")
