@@ -13,6 +13,7 @@ MODE_KEYS = (
     *("switches.double_issue", "switches.ready_queue_lifo", "switches.send_immediately"),
     *("runtime.cache_affinity", "runtime.fair"),
 )
+MODES = list(itertools.product([False, True], repeat=len(MODE_KEYS)))
 RUNS, EARLY, IS_AIC, CORE = range(4)
 
 
@@ -62,7 +63,7 @@ def check_random_graph(device, random, block_dim):
         assert [seen[each, CORE] for each in aivs] == [block_dim + 2 * seen[aic, CORE] + n for n in range(len(aivs))]
 
 
-@pytest.mark.parametrize("mode", itertools.product([False, True], repeat=5), ids=lambda m: "".join(f"{x:d}" for x in m))
+@pytest.mark.parametrize("mode", MODES, ids=lambda m: "".join(f"{x:d}" for x in m))
 def test_each_leaf_runs_once_on_its_core_type_after_its_predecessors(boot, mode):
     profile = ("dav2201", "dav3510")[sum(mode) % 3 > 0]
     small = {"runtime.max_leaves": 100, "runtime.private_ready": 5}

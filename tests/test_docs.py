@@ -10,11 +10,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    return [
-        (page.name, block)
-        for page in PAGES
-        for block in re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
-    ]
+    pattern = re.compile(rf"(?ms)^```{language}\n(.*?)^```")
+    return [(page.name, block) for page in PAGES for block in pattern.findall(page.read_text())]
+
+
+COMMANDS = [line for _, code in blocks("sh") for line in code.splitlines() if line.startswith("devemu ")]
 
 
 @pytest.mark.parametrize("code", [pytest.param(code, id=page) for page, code in blocks("python")])
@@ -24,9 +24,7 @@ def test_a_python_example_runs(tmp_path, code):
     subprocess.run([sys.executable, *runner, "test_example.py"], cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize(
-    "line", [line for _, code in blocks("sh") for line in code.splitlines() if line[:7] == "devemu "]
-)
+@pytest.mark.parametrize("line", COMMANDS)
 def test_a_command_exits_as_shown(tmp_path, line):
     done = cli(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
     assert done.returncode == int("# exit 1" in line), done.stderr

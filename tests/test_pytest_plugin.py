@@ -50,9 +50,7 @@ def test_the_fixture_boots_once_is_clean_for_each_test_and_reports_findings(pyte
     )
     result = pytester.runpytest_subprocess("--import-mode=importlib")
     result.assert_outcomes(passed=5, failed=1, errors=1)
-    result.stdout.fnmatch_lines(
-        ["*IndexError*", "*devemu findings*", "round 1: error?kernel-error?*ZeroDivisionError*"]
-    )
+    result.stdout.fnmatch_lines(["*IndexError*", "*devemu findings*", "round 1: *kernel-error*ZeroDivisionError*"])
 
 
 def test_the_option_parametrises_and_the_marker_overrides_it(pytester):

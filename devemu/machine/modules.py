@@ -4,7 +4,6 @@ import functools
 import os
 import site
 import sys
-import sysconfig
 import time
 from types import ModuleType
 
@@ -12,14 +11,15 @@ from types import ModuleType
 @functools.cache
 def _installed_roots() -> tuple[str, ...]:
     package = os.path.dirname(os.path.dirname(__file__))
-    roots = {package, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()}
+    roots = {package, os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()}
     return tuple(os.path.join(root, "") for root in roots)
 
 
 def users_source(module: ModuleType) -> str | None:
     file = getattr(module, "__dict__", {}).get("__file__")
-    is_source = isinstance(file, str) and file.endswith(".py")
-    return file if is_source and not file.startswith(_installed_roots()) and "-packages/" not in file else None
+    if not isinstance(file, str) or file.startswith(_installed_roots()) or "-packages/" in file:
+        return None
+    return file if file.endswith(".py") else None
 
 
 class ImportWatch:
@@ -33,7 +33,9 @@ class ImportWatch:
     def forget_if_edited(self) -> None:
         """Call it before each launch's leaves."""
         if len(sys.modules) != len(self._known):
-            fresh = {name: users_source(module) for name, module in sys.modules.items() if name not in self._known}
+            fresh = {
+                name: users_source(module) for name, module in sys.modules.copy().items() if name not in self._known
+            }
             self._sources |= {name: source for name, source in fresh.items() if source}
             self._known = set(sys.modules)
         if any(_changed_since(source, self._checked_at) for source in self._sources.values()):
