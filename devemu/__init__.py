@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from devemu import asc, ops
     from devemu.aicore.core import core_id, core_kind, printf
     from devemu.findings import DeviceError, Finding
     from devemu.host.device import Device, Submission
@@ -28,8 +29,10 @@ __all__ = [
     "Submission",
     "Tensor",
     "ThreadResult",
+    "asc",
     "core_id",
     "core_kind",
+    "ops",
     "printf",
 ]
 
@@ -46,6 +49,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("asc", "ops"):
+            return import_module(f"devemu.{name}")
         for module, names in _HOMES.items():
             if name in names:
                 globals()[name] = getattr(import_module(f"devemu.{module}"), name)

@@ -49,6 +49,14 @@ runtime:
   mix_batch: 8
   print_buffer: 128 KiB
 
+kernel:                         # the rest of this section comes from tables/architectures.yaml
+  max_rank: 8
+  buffers_per_pipe: 64
+  buffers_per_pool: 16
+  message_slots: 64
+  cache_line: 64
+  ctrl_bits: {hf32: 46, hf32_trans: 47, leaky_relu: 50, mm_layout: 51, cast: 59}
+
 timeouts:                       # device time, which passes only while everything waits
   ring: 1 min
   allocation: 20 min

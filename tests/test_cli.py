@@ -18,6 +18,7 @@ def test_the_main_job(profile, block_dims):
     report = cli_json("--profile", profile)
     assert (report["ok"], report["findings"]) == (True, [])
     assert [each["block_dim"] for each in report["rounds"]] == block_dims
+    assert [each["name"] for each in report["launches"]] == ["syncall", "exponential"]
     for each in report["rounds"]:
         assert [thread["role"] for thread in each["threads"]][:2] == ["ctrl", "sche"]
         assert {thread["status"] for thread in each["threads"]} == {0}
@@ -28,7 +29,7 @@ def test_the_summary_fits_a_screen():
     done = cli()
     assert (done.returncode, done.stderr) == (0, "")
     lines = done.stdout.splitlines()
-    assert len(lines) <= 30
+    assert len(lines) <= 32
     assert max(map(len, lines)) <= 80
     assert lines[-1].startswith("OK: 2 rounds")
     assert "softmax: 384 rows add up to 384.00" in done.stdout
@@ -78,7 +79,7 @@ def test_the_log_and_notes_keep_off_standard_output():
         ("--set fair=true", "did you mean runtime.fair"),
         ("--set runtime.fair", "dotted.key=value"),
         ("--set memory.gm=1KiB", "GM exhausted"),
-        ("--leaves 5", "--leaves is for"),
+        ("--leaves 5", "--leaves has no meaning for demo"),
         ("--fault stall", "WHAT@WHO"),
         ("--timeout -1", "above 0"),
         ("wied", "wide"),

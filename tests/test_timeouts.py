@@ -83,10 +83,12 @@ def test_a_core_counts_cycles(boot, profile, fault, seconds, last_word):
 
 
 def test_a_core_that_gets_stop_without_goodbye_times_out(boot):
-    # After a handshake timeout the scheduler resets the cores that did answer.
+    # After a handshake timeout the scheduler resets the cores that did answer. The delay makes sure that
+    # ctrl's device task is there to be posted to them: without one, a core does not look for STOP.
+    faults = ["stall@core:15", "delay=1s@sche:1"]
     settings = PATIENT_CORES | {"timeouts.core_goodbye": 350_000_000}
-    error = failure(boot("dav2201", settings=settings, faults="stall@core:15"), wide(1), block_dim=8)
-    assert first_logged(error.result, "F72007") == 960 + 7
+    error = failure(boot("dav2201", settings=settings, faults=faults), wide(1), block_dim=8)
+    assert first_logged(error.result, "F72007") == 1 + 960 + 7
     assert "last word 11" in str(error)
 
 

@@ -1,20 +1,58 @@
 """The core that the calling code runs on."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NoReturn
 
 from devemu.aicore.printer import Printer
+from devemu.machine.events import Event
+from devemu.machine.frames import users_line
+from devemu.machine.interface import Actor, Cell
+from devemu.machine.kernels import CheckMode
+from devemu.machine.layout import Header
+from devemu.machine.waits import Wait
+from devemu.profile.spec import Profile
 
 CoreKind = Literal["aic", "aiv"]
 
 
 @dataclass
 class Core:
-    kind: CoreKind
+    number: int
+    """Its rank among the chip's cores."""
+    profile: Profile
+    header: Header
+    actor: Actor
     printer: Printer
+    check: CheckMode
+    record: Callable[[Event], None]
     id: int = -1
     """Its logical id in the current launch."""
+
+    @property
+    def kind(self) -> CoreKind:
+        return "aic" if self.number < self.profile.cores.aic else "aiv"
+
+    def announce_write(self) -> None:
+        """After writing GM."""
+        self.header.gm_writes.fetch_add(1)
+
+    def _note_plight(self, plight: str, site: str = "") -> None:
+        """Before a kernel's wait: what to tell the user if it never ends."""
+        area = self.header.actors[self.actor.id].plight
+        text = f"{plight}\0{site or users_line()}\0".encode(errors="replace")[: len(area)]
+        area[: len(text)] = text
+
+    def wait_until(self, holds: Callable[..., object], *cells: Cell, why: Wait, plight: str) -> None:
+        if not holds(*[cell.load() for cell in cells]):
+            self._note_plight(plight)
+            self.actor.wait_until(holds, *cells, why=why)
+
+    def hang(self, why: Wait, plight: str, site: str = "") -> NoReturn:
+        self._note_plight(plight, site)
+        while True:
+            self.actor.pause(why)
 
 
 running_core: ContextVar[Core | None] = ContextVar("running_core", default=None)

@@ -23,7 +23,15 @@ class Kind(IntEnum):
     CHAR = 4
     STRING = 5
     POINTER = 6
+    TENSOR = 9
+    FP32_ELEMENT = 10
+    INT64_ELEMENT = 11
+    BF16_ELEMENT = 12
+    FP16_ELEMENT = 13
     OVERFLOW = 14
+
+
+_ELEMENTS = {Kind.FP32_ELEMENT: "<qf", Kind.INT64_ELEMENT: "<qq", Kind.BF16_ELEMENT: "<qH", Kind.FP16_ELEMENT: "<qe"}
 
 
 def _field(data: bytes) -> bytes:
@@ -36,6 +44,14 @@ def to_bytes(text: str) -> bytes:
 
 def value_record(kind: Kind, value: bytes, template: str) -> bytes:
     return bytes([kind]) + _field(value) + _field(to_bytes(template) + b"\0") + b"\0"
+
+
+def tensor_record(name: str, begin: int, end: int) -> bytes:
+    return bytes([Kind.TENSOR]) + _field(to_bytes(name) + b"\0") + struct.pack("<qqx", begin, end)
+
+
+def element_record(kind: Kind, index: int, raw: bytes) -> bytes:
+    return struct.pack("<Bq", kind, index) + raw + b"\0"
 
 
 def overflow_record(capacity: int) -> bytes:
@@ -58,6 +74,16 @@ def decode(data: bytes) -> Iterator[str | int]:
         if kind is Kind.OVERFLOW:
             yield struct.unpack_from("<q", data, at)[0]
             at += 8
+        elif kind is Kind.TENSOR:
+            name = field()[:-1].decode()
+            yield "{}[{}:{}]\n".format(name, *struct.unpack_from("<qq", data, at))
+            at += 16
+        elif layout := _ELEMENTS.get(kind):
+            index, value = struct.unpack_from(layout, data, at)
+            if kind is Kind.BF16_ELEMENT:
+                (value,) = struct.unpack("<f", struct.pack("<I", value << 16))
+            yield f"[{index}] {value if kind is Kind.INT64_ELEMENT else format(value, '.8g')}\n"
+            at += struct.calcsize(layout)
         else:
             yield _render(kind, field(), field()[:-1].decode())
         at += 1

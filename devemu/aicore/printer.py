@@ -2,7 +2,7 @@
 
 import operator
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,17 @@ class Printer:
             self._append(list(_printf_records(template, values)))
             self.line_is_open = not template.endswith("\n")
 
-    def _append(self, records: list[bytes]) -> None:
+    def dump(self, name: str, values: np.ndarray) -> None:
+        if self.line_is_open:
+            self.write("\n")
+        kind = {"bfloat16": Kind.BF16_ELEMENT, "float16": Kind.FP16_ELEMENT}.get(values.dtype.name)
+        if kind is None:
+            kind = Kind.FP32_ELEMENT if values.dtype.kind == "f" else Kind.INT64_ELEMENT
+            values = values.astype(np.float32 if kind is Kind.FP32_ELEMENT else np.int64)
+        self._append([print_format.tensor_record(name, 0, len(values))])
+        self._append(print_format.element_record(kind, at, values[at : at + 1].tobytes()) for at in range(len(values)))
+
+    def _append(self, records: Iterable[bytes]) -> None:
         data = self._buffer.data
         for record in records:
             if not self._accepting:

@@ -1,5 +1,6 @@
 """The `run` command's interface. Its work is in running.py, which takes longer to import."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,10 +8,19 @@ import click
 from devemu.cli import options
 
 MAX_LEAVES = 10_000_000
+_KERNELS = ("syncall", "exponential")
+_GRAPH_OPTIONS = ("block_dim", "cpus", "schedulers", "threads", "max_aicpu", "rounds", "faults")
+_OWN_OPTIONS = {
+    "syncall": ("no_barrier",),
+    "exponential": ("count", "dtype", "lambd", "rng_seed", "offset", "sm_count", "save"),
+    **dict.fromkeys(("wide", "chain", "layered"), ("leaves",)),
+}
 
 
 @click.command()
-@click.argument("workload", default="demo", type=click.Choice(["demo", "wide", "chain", "layered"]))
+@click.argument(
+    "workload", default="demo", type=click.Choice(["demo", "syncall", "exponential", "wide", "chain", "layered"])
+)
 @options.chip
 @options.shape
 @click.option("--rounds", type=click.IntRange(1), metavar="R", help="Graph launches, all on one device.")
@@ -25,17 +35,44 @@ MAX_LEAVES = 10_000_000
     help="Inject a fault, such as SIGSEGV@sche:1 or stall@core:3.",
 )
 @click.option("--timeout", type=float, metavar="SECONDS", help="Wall time allowed to one launch.  [default: 600]")
+@click.option(
+    "--check",
+    type=click.Choice(["error", "warn", "off"]),
+    default="error",
+    help="What a kernel's overrun or misalignment is.  [default: error]",
+)
+@click.option("--no-barrier", is_flag=True, default=None, help="syncall: leave the barrier out, to see it fail.")
+@click.option("--count", type=click.IntRange(0, 2**48), metavar="N", help="exponential: samples.  [default: 1048576]")
+@click.option("--dtype", type=click.Choice(["float32", "float16", "bfloat16"]), help="exponential: their type.")
+@click.option("--lambda", "lambd", type=float, help="exponential: the rate.  [default: 1]")
+@click.option("--rng-seed", type=int, help="exponential: the Philox key.  [default: 0]")
+@click.option("--offset", type=int, help="exponential: the generator's offset.  [default: 0]")
+@click.option("--sm-count", type=int, help="exponential: multiprocessors of the GPU to match.  [default: 78]")
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.npy",
+    help="exponential: where to write the samples.",
+)
 @options.as_json
 @click.option("-v", "--verbose", count=True, help="Write the device log to standard error.")
 def run(**request: Any) -> int:
     """Run a workload on an emulated device.
 
     \b
-    demo     a tiled matmul feeding a softmax, checked against numpy
-    wide     no-op leaves without edges
-    chain    no-op leaves, each after the one before
-    layered  no-op leaves in layers of 64
+    demo         a matmul feeding a softmax, then the two below
+    syncall      every vector core meets at a barrier
+    exponential  the SimThreadExponential operator
+    wide         no-op leaves without edges
+    chain        no-op leaves, each after the one before
+    layered      no-op leaves in layers of 64
     """
     from devemu.cli.running import Request, execute
 
-    return execute(Request(**request))
+    own = {name: request.pop(name) for names in _OWN_OPTIONS.values() for name in names if name in request}
+    graph_options = {name: request[name] for name in _GRAPH_OPTIONS} if request["workload"] in _KERNELS else {}
+    allowed = _OWN_OPTIONS.get(request["workload"], ())
+    for param in run.params:
+        if (own | graph_options).get(param.name or "") not in (None, [], ()) and param.name not in allowed:
+            raise click.UsageError(f"{param.opts[0]} has no meaning for {request['workload']}")
+    return execute(Request(**request, own={name: value for name, value in own.items() if value is not None}))

@@ -1,10 +1,10 @@
 """Carrying out `devemu run`."""
 
 import json
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import click
@@ -15,13 +15,15 @@ from devemu.host.device import DEFAULT_TIMEOUT, Device
 from devemu.host.placement import place
 from devemu.host.results import Result
 from devemu.host.text import harmless
+from devemu.machine.kernels import CheckMode
 from devemu.profile.loading import load_profile
 from devemu.profile.spec import Profile
 from devemu.report.outcome import Outcome
 from devemu.report.terminal import summary
 from devemu.workloads import noop
-from devemu.workloads.base import GraphWorkload
+from devemu.workloads.base import GraphWorkload, KernelRun
 from devemu.workloads.demo import Demo, showcase_block_dims
+from devemu.workloads.kernels import Exponential, syncall
 
 _DEFAULT_LEAVES = 4000
 
@@ -38,11 +40,13 @@ class Request:
     threads: int | None
     max_aicpu: int | None
     rounds: int | None
-    leaves: int | None
+    check: CheckMode
     faults: tuple[str, ...]
     timeout: float | None
     as_json: bool
     verbose: int
+    own: dict[str, Any]
+    """The workload's own options."""
 
 
 def execute(request: Request) -> int:
@@ -50,32 +54,71 @@ def execute(request: Request) -> int:
     profile = load_profile(request.profile, settings)
     launches, rounds = _plan(request, profile)
     timeout = DEFAULT_TIMEOUT if request.timeout is None else request.timeout
-    with Device(profile, policy=request.policy, timeout=timeout, faults=request.faults) as device:
-        workload = _workload(request, device)
-        outcome = Outcome(profile, device.policy, workload.title)
-        notes: set[str] = set()
-        began = time.monotonic()
-        for result in _run_rounds(device, workload, launches, rounds, show_progress=not request.verbose):
-            for record in result.log if request.verbose else ():
-                click.echo(harmless(record), err=True)
-            for note in result.notes:
-                if note not in notes:
-                    notes.add(note)
-                    click.echo(f"note: {harmless(note)}", err=True)
-            outcome.findings.update(dict.fromkeys(result.findings))
-            outcome.rounds.append(replace(result, log=[]))
-        outcome.seconds = time.monotonic() - began
+    with Device(profile, policy=request.policy, check=request.check, timeout=timeout, faults=request.faults) as device:
+        outcome = Outcome(profile, device.policy, "")
+        recorder = _Recorder(outcome, bool(request.verbose))
+        if request.workload not in ("syncall", "exponential"):
+            workload = _workload(request, device)
+            outcome.title = workload.title
+            for result in _run_rounds(device, workload, launches, rounds, show_progress=not request.verbose):
+                outcome.rounds.append(recorder.take(result))
+        for name, kernel in _kernels(request).items():
+            if outcome.ok:
+                recorder.run_kernel(name, kernel, device)
         for fault in device._faults:
             if fault.round > rounds:
-                click.echo(f"note: the fault {fault.text} never fired: there is no round {fault.round}", err=True)
+                recorder.note(f"the fault {fault.text} never fired: there is no round {fault.round}")
     click.echo(json.dumps(outcome.to_json()) if request.as_json else summary(outcome))
     return 0 if outcome.ok else 1
 
 
+class _Recorder:
+    """Puts results into the outcome, and their logs and notes on standard error."""
+
+    def __init__(self, outcome: Outcome, shows_log: bool) -> None:
+        self._outcome = outcome
+        self._shows_log = shows_log
+        self._notes: set[str] = set()
+
+    def take(self, result: Result) -> Result:
+        for record in result.log if self._shows_log else ():
+            click.echo(harmless(record), err=True)
+        for note in result.notes:
+            self.note(note)
+        self._outcome.findings.update(dict.fromkeys(result.findings))
+        self._outcome.seconds += result.seconds
+        return replace(result, log=[])
+
+    def note(self, note: str) -> None:
+        if note not in self._notes:
+            self._notes.add(note)
+            click.echo(f"note: {harmless(note)}", err=True)
+
+    def run_kernel(self, name: str, kernel: Callable[[Device], KernelRun], device: Device) -> None:
+        try:
+            run = kernel(device)
+        except DeviceError as error:
+            run = KernelRun("failed", error.result)
+        self._outcome.launches.append((name, run.summary, run.result and self.take(_judged(run.result, run.mistake))))
+
+
+def _judged(result: Result, mistake: str | None) -> Result:
+    return replace(result, findings=[Finding("wrong-result", mistake), *result.findings]) if mistake else result
+
+
+def _kernels(request: Request) -> dict[str, Callable[[Device], KernelRun]]:
+    match request.workload:
+        case "demo":
+            return {"syncall": syncall, "exponential": Exponential(count=100_000)}
+        case "syncall":
+            return {"syncall": partial(syncall, barrier=not request.own)}
+        case "exponential":
+            return {"exponential": Exponential(**request.own)}
+    return {}
+
+
 def _plan(request: Request, profile: Profile) -> tuple[list[dict[str, Any]], int]:
     """The arguments of each launch, of which the last repeats, and the number of rounds."""
-    if request.leaves and request.workload == "demo":
-        raise InputError("--leaves is for wide, chain and layered; demo has a size of its own")
     if request.rounds and request.rounds < len(request.cpus):
         raise InputError(f"--cpus is given for {len(request.cpus)} rounds, but --rounds is {request.rounds}")
     shape = {name: getattr(request, name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
@@ -90,7 +133,7 @@ def _plan(request: Request, profile: Profile) -> tuple[list[dict[str, Any]], int
 def _workload(request: Request, device: Device) -> GraphWorkload:
     if request.workload == "demo":
         return Demo(device)
-    graph = getattr(noop, request.workload)(request.leaves or _DEFAULT_LEAVES)
+    graph = getattr(noop, request.workload)(request.own.get("leaves", _DEFAULT_LEAVES))
     return GraphWorkload(f"{request.workload}: no-op leaves, {len(graph):,} a round", graph)
 
 
@@ -110,8 +153,8 @@ def _run_rounds(
                 result = submission.wait()
             except DeviceError as error:
                 result = error.result
-            if result.ok and (mistake := workload.mistake(result)):
-                result = replace(result, findings=[Finding("wrong-result", mistake), *result.findings])
+            if result.ok:
+                result = _judged(result, workload.mistake(result))
             yield result
             if not result.ok:
                 return

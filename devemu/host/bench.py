@@ -3,7 +3,7 @@
 from typing import Any
 
 from devemu.engines.processes import pinning
-from devemu.host.device import Device
+from devemu.host.device import Device, current_devices
 
 _LAUNCH_KEYWORDS = ("block_dim", "cpus", "schedulers", "threads", "max_aicpu")
 _KEPT = 4
@@ -28,11 +28,13 @@ class Bench:
         if len(self._devices) > _KEPT:
             self._devices.pop(next(iter(self._devices))).close()
         device._launch_defaults = launch
+        current_devices.append(device)
         return device
 
     def take_back(self, device: Device) -> None:
         """Waits for what the test has submitted, and raises any error that it left unread."""
         if device._open:
+            current_devices.remove(device)
             try:
                 device.synchronize()
             finally:

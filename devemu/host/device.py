@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Iterable, Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
 from devemu.findings import DeviceError, InputError
+from devemu.host.direct import DirectLaunch, Kernel
 from devemu.host.driver import Driver, Job
 from devemu.host.fault_specs import parse_fault
 from devemu.host.graph import Graph
@@ -22,6 +23,7 @@ from devemu.host.results import Result
 from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Resident, Tensor
 from devemu.machine.calls import Signal
+from devemu.machine.kernels import CheckMode
 from devemu.profile.loading import did_you_mean, load_profile
 from devemu.profile.shape import checked_block_dim
 from devemu.profile.spec import Profile
@@ -31,6 +33,9 @@ from devemu.runtime.policies.base import Placement, Policy
 from devemu.runtime.system import Configuration
 
 DEFAULT_TIMEOUT = 600.0
+
+current_devices: list["Device"] = []
+"""Those of the open `with` blocks, the innermost last."""
 
 
 class Submission:
@@ -74,6 +79,7 @@ class Device:
         profile: str | os.PathLike[str] | Profile = "dav3510",
         *,
         policy: str | None = None,
+        check: CheckMode = "error",
         timeout: float | None = DEFAULT_TIMEOUT,
         settings: Mapping[str, object] | None = None,
         faults: str | Iterable[str] = (),
@@ -82,6 +88,7 @@ class Device:
         """
         profile: a built-in name, the path of a YAML file, or another device's `profile`.
         policy: the thread-allocation policy, in place of the profile's.
+        check: what a kernel's overrun of a tensor, or its misaligned access, is: "error", "warn" or "off".
         timeout: seconds of wall time that the host waits for one launch; None for no limit.
         settings: values for the profile's dotted keys, such as {"switches.double_issue": False}.
         faults: what to inject, each as WHAT@WHO[/POINT][:ROUND].
@@ -94,12 +101,15 @@ class Device:
         self._faults = tuple(
             parse_fault(each, self._profile) for each in ([faults] if isinstance(faults, str) else faults)
         )
-        configuration = Configuration(self._profile, self._policy, self._faults)
+        if check not in get_args(CheckMode):
+            raise InputError(f"check must be 'error', 'warn' or 'off', not {check!r}")
+        configuration = Configuration(self._profile, self._policy, self._faults, check)
         timeout = _checked_timeout(timeout)
         engine = ProcessEngine(configuration, ship(configuration, None, []), _checked_host_cpus(host_cpus))
         self._launch_defaults: dict[str, Any] = {}
         self._unchecked: list[Submission] = []
         self._open: Driver | None = Driver(engine, timeout)
+        self._open.gm.device = weakref.ref(self)
         self._finalizer = weakref.finalize(self, self._open.close)
         try:
             self._open.boot(len(self._place().cpus))
@@ -178,6 +188,24 @@ class Device:
         self._unchecked.append(submission)
         return submission
 
+    def launch(self, kernel: Kernel, /, *args: Any, blocks: int = 1, **keywords: Any) -> Result:
+        """Run a kernel's blocks directly on the cores, after what has been submitted, and wait for them.
+
+        Tensors arrive as GlobalAddress. numpy arrays do too: they are copied in, and back afterwards.
+        """
+        return self._launch(kernel, blocks, args, keywords)
+
+    @property
+    def ffts_address(self) -> int:
+        """Of the sync unit's control area, for `asc.set_ffts_base_addr`."""
+        return self._driver.system.header.ffts.address
+
+    def _launch(self, kernel: Kernel, blocks: int, args: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
+        launch = DirectLaunch(self._profile, self._driver.gm, kernel, blocks, args, keywords)
+        result = self._submit(launch.job).wait()
+        launch.copy_back()
+        return result
+
     def synchronize(self) -> None:
         """Wait for everything submitted. Raise the first DeviceError that no `wait` has raised."""
         self._driver.wait_for_all()
@@ -194,10 +222,12 @@ class Device:
     def close(self) -> None:
         """End the device's processes at once. Tensors can still be read."""
         self._open = None
+        current_devices[:] = [device for device in current_devices if device is not self]
         self._unchecked.clear()
         self._finalizer()
 
     def __enter__(self) -> Self:
+        current_devices.append(self)
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -233,7 +263,7 @@ class Device:
         shipments = ship_calls(graph, image, self._driver.gm, residents)
         return Job(
             placement,
-            blocks,
+            (blocks, 2 * blocks),
             image.data,
             {offset: shipment for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
             residents,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from devemu.engines.base import Stop
 from devemu.findings import Finding, Status
 from devemu.host.evidence import Evidence
+from devemu.host.kernel_diagnosis import blocked_kernels, warnings
 from devemu.host.narrative import aftermath, current_leaf, stuck_leaves
 from devemu.machine.actors import CTRL, FIRST_CORE
 from devemu.machine.events import Failed, Injected, Signalled, TimedOut
@@ -21,12 +22,14 @@ from devemu.runtime.policies.base import Placement
 def diagnose(evidence: Evidence, earlier: Mapping[Placement, int]) -> list[Finding]:
     """`earlier` is as for `Policy.explain`."""
     causes = [*_deaths(evidence), *_allocation(evidence, earlier), *_failures(evidence), *_runaway(evidence)]
+    if not causes and (blocked := blocked_kernels(evidence)):
+        return [blocked, *warnings(evidence), *_overflows(evidence)]
     causes = causes or list(_unexplained_wait(evidence, earlier))
     if causes and (story := aftermath(evidence)):
         causes[0] = replace(causes[0], message=f"{causes[0].message}\n{story}")
     if all(cause.kind != "masked-error" for cause in causes):
         causes += _masked_timeout(evidence)
-    return [*causes, *_overflows(evidence)]
+    return [*causes, *warnings(evidence), *_overflows(evidence)]
 
 
 def _paragraphs(*parts: str | None) -> str:
@@ -117,7 +120,7 @@ def _failures(evidence: Evidence) -> Iterator[Finding]:
         else:
             returned = f" and returned {Status(report.status)}" if report and report.status > 0 else ""
             headline = f"{who} {first.summary}{returned}"
-            yield Finding("kernel-error", _paragraphs(headline, first.traceback.rstrip(), hint, also))
+            yield Finding(first.kind, _paragraphs(headline, first.traceback.rstrip(), hint, also))
 
 
 def _masking(status: int) -> str:

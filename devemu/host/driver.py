@@ -19,6 +19,7 @@ from devemu.host.heap import Heap
 from devemu.host.results import Result
 from devemu.host.tensor import Resident
 from devemu.machine.events import Injected
+from devemu.machine.kernels import Geometry
 from devemu.machine.layout import HEAP_SIZE, NOT_YET, STREAM_DEPTH, DeviceTask, Launch, Program
 from devemu.machine.records import LINE, align
 from devemu.profile.shape import Shape
@@ -35,9 +36,10 @@ _PLACEMENTS_KEPT = 4096
 class Job:
     """One launch, from its submission to its result."""
 
-    placement: Placement
-    blocks: int
-    """Cube cores to launch: the program's block dim, unless ctrlBlockNum changes it."""
+    plan: Placement | Geometry
+    """Of a graph round, or of a direct launch."""
+    cores: tuple[int, int]
+    """Cube and vector cores to launch. ctrlBlockNum can make them differ from the program's block dim."""
     image: bytes
     shipments: dict[int, bytes]
     """The pickled calls, by the offset of their record in the image."""
@@ -100,7 +102,8 @@ class Driver:
         while True:
             with self._turn():
                 if len(self._outstanding) < STREAM_DEPTH:
-                    job.round = self._round = self._round + 1
+                    if isinstance(job.plan, Placement):
+                        job.round = self._round = self._round + 1
                     try:
                         return self._enqueue(job)
                     except BaseException:
@@ -112,14 +115,14 @@ class Driver:
     def _enqueue(self, job: Job) -> None:
         if self._closed:
             raise InputError("the device is closed")
-        self.boot(len(job.placement.cpus))
+        self.boot(len(job.plan.cpus) if isinstance(job.plan, Placement) else 1)
         job.submitted_at = job.submitted_at or time.monotonic_ns()
         self._serial += 1
         job.serial = self._serial
         self._load_image(job)
         self._fill(self.system.header.launch(job.serial), job)
         self._outstanding.append(job)
-        for stream in (self._streams.cores, self._streams.ctrl, self._streams.sche):
+        for stream in (self._streams.cores, self._streams.ctrl, self._streams.sche)[: 3 if job.round else 1]:
             stream.enqueue(job.serial)
 
     def _allocate(self, size: int) -> int:
@@ -140,24 +143,28 @@ class Driver:
             end += align(len(shipment))
 
     def _fill(self, launch: Launch, job: Job) -> None:
-        profile, cpus = self.system.profile, job.placement.cpus
         launch.clear()
         self.system.journal(job.serial).clear()
         launch.serial, launch.round, launch.image = job.serial, job.round, job.address
-        launch.aic, launch.aiv, launch.thread_count = job.blocks, 2 * job.blocks, len(cpus)
-        launch.sche_run_mode = profile.launch.sche_run_mode
+        launch.aic, launch.aiv = job.cores
         launch.started_at = self.system.header.clock
-        program, blocks = self._programs.get(job.placement.shape) or self._new_program(job.placement.shape)
+        launch.streams_left.store(3 if job.round else 1)
+        if isinstance(job.plan, Placement):
+            self._fill_round(launch, job.plan)
+
+    def _fill_round(self, launch: Launch, placement: Placement) -> None:
+        profile, cpus = self.system.profile, placement.cpus
+        launch.thread_count, launch.sche_run_mode = len(cpus), profile.launch.sche_run_mode
+        program, blocks = self._programs.get(placement.shape) or self._new_program(placement.shape)
         launch.program = program.address
-        launch.ctrl_block_num = 0 if blocks == job.blocks else job.blocks
-        self._programs[job.placement.shape] = program, job.blocks
+        launch.ctrl_block_num = 0 if blocks == launch.aic else launch.aic
+        self._programs[placement.shape] = program, launch.aic
         # ctrl competes for the same pool.
         ctrl_cpu = max(profile.aicpu.cpus, key=lambda cpu: (cpu not in cpus, cpu))
         for report, cpu in zip(
             (launch.ctrl, *map(launch.threads.__getitem__, range(len(cpus)))), (ctrl_cpu, *cpus), strict=True
         ):
             report.cpu, report.index, report.status = cpu, NOT_YET, NOT_YET
-        launch.streams_left.store(3)
 
     def _new_program(self, shape: Shape) -> tuple[Program, int]:
         profile, memory = self.system.profile, self.system.memory
@@ -251,7 +258,7 @@ class Driver:
         job = self._outstanding[0]
         system = self.system
         launch = system.header.launch(job.serial)
-        evidence = Evidence(self._engine, launch, job.placement, ending, job.describe_leaf)
+        evidence = Evidence(self._engine, launch, job.plan, ending, job.describe_leaf)
         fired = {event.fault for event in evidence.of(Injected)}
         idle = [each for each in system.configuration.faults if each.round == job.round and each not in fired]
         finished_at = time.monotonic_ns() if launch.streams_left.load() else launch.finished_at
@@ -261,9 +268,10 @@ class Driver:
             log=evidence.log(self.gm.take_log()),
             notes=job.notes + [f"the fault {each.text} never fired: nobody came by that point" for each in idle],
             round=job.round,
-            shape=job.placement.shape,
+            shape=job.plan.shape if isinstance(job.plan, Placement) else None,
             threads=evidence.threads,
             leaves=sum(thread.leaves for thread in evidence.threads),
+            blocks=evidence.completed_blocks(),
             seconds=(finished_at - job.submitted_at) / 1e9,
             device_seconds=(system.header.clock - launch.started_at) / 1e9,
         )
@@ -271,8 +279,8 @@ class Driver:
         if job.result.findings or job.result.prints:
             self.recent.append(job.result)
         self._needs_reset |= not job.result.ok
-        if len(self._placements) < _PLACEMENTS_KEPT:
-            self._placements.setdefault(job.placement, job.round)
+        if isinstance(job.plan, Placement) and len(self._placements) < _PLACEMENTS_KEPT:
+            self._placements.setdefault(job.plan, job.round)
         if system.profile.switches.tmp_log:
             job.result.notes.append(f"the device log is also in {self._save_log(job.result.log)}")
         size = self._heap.release(job.address)

@@ -11,6 +11,7 @@ from devemu.engines.base import Death, Engine, Stop
 from devemu.host.results import PrintLine, ThreadResult
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, HOST, launched_cores
 from devemu.machine.events import Event, Level, Logged, Printed
+from devemu.machine.kernels import Geometry
 from devemu.machine.layout import NOT_YET, Launch, ThreadReport
 from devemu.machine.waits import Wait
 from devemu.profile.units import show_ids
@@ -38,12 +39,18 @@ class Evidence:
     """Valid until the launch's record is used again or the device is reset."""
 
     def __init__(
-        self, engine: Engine, launch: Launch, placement: Placement, ending: Ending, describe_leaf: Callable[[int], str]
+        self,
+        engine: Engine,
+        launch: Launch,
+        plan: Placement | Geometry,
+        ending: Ending,
+        describe_leaf: Callable[[int], str],
     ) -> None:
         self.system = system = engine.system
         self.profile = system.profile
         self.launch = launch
-        self.placement = placement
+        self._plan = plan
+        self.geometry = plan if isinstance(plan, Geometry) else None
         self.ending = ending
         self.describe_leaf = describe_leaf
         self._engine = engine
@@ -56,6 +63,24 @@ class Evidence:
             self.events.sort(key=lambda event: event.time)
             for logical, core in enumerate(self._cores):  # what no scheduler got round to draining
                 self.events.append(Printed(HOST, system.header.clock, logical, system.print_buffer(core).drain()))
+
+    @property
+    def placement(self) -> Placement:
+        """Of a graph round."""
+        assert isinstance(self._plan, Placement)
+        return self._plan
+
+    def working_cores(self) -> list[int]:
+        """The actors that run a direct launch's blocks. A 1:1 kernel leaves every second vector core idle."""
+        aics, aivs = self._cores[: self.launch.aic], self._cores[self.launch.aic :]
+        half_idle = self.geometry and self.geometry.is_mix and self.geometry.aivs == 1
+        return [FIRST_CORE + core for core in aics + (aivs[::2] if half_idle else aivs)]
+
+    def completed_blocks(self) -> int:
+        if self.geometry is None:
+            return 0
+        finished = int(self.launch.cores.column("leaves").sum())
+        return finished // (self.geometry.aics + self.geometry.aivs)
 
     def of(self, kind: type[_E]) -> list[_E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -135,7 +160,8 @@ class Evidence:
             logical = self.logical_id(actor)
             if logical is None:
                 return "a core outside this launch"
-            return f"core {logical} ({'AIC' if logical < self.launch.aic else 'AIV'})"
+            block = f"block {self.launch.cores[actor - FIRST_CORE].block} on " if self.geometry else ""
+            return f"{block}core {logical} ({'AIC' if logical < self.launch.aic else 'AIV'})"
         report, thread = self.reports.get(actor), f"thread {actor - FIRST_THREAD}"
         if report and 1 <= report.index <= report.schedulers:
             return f"scheduler {report.index} ({thread}, CPU {report.cpu})"
@@ -146,14 +172,17 @@ class Evidence:
         actors = sorted(set(actors))
         if len(actors) == 1:
             return self.name(actors[0])
-        numbers: dict[str, list[int]] = {"scheduler": [], "thread": [], "core": []}
+        numbers: dict[str, list[int]] = defaultdict(list)
         for actor in actors:
             report = self.reports.get(actor)
-            if (logical := self.logical_id(actor)) is not None:
+            if self.geometry:
+                kind = ("AIC " if actor - FIRST_CORE < self.launch.aic else "AIV ") * self.geometry.is_mix
+                numbers[f"{kind}block"].append(self.launch.cores[actor - FIRST_CORE].block)
+            elif (logical := self.logical_id(actor)) is not None:
                 numbers["core"].append(logical)
             elif report and 1 <= report.index <= report.schedulers:
                 numbers["scheduler"].append(report.index)
             elif FIRST_THREAD <= actor < FIRST_CORE:
                 numbers["thread"].append(actor - FIRST_THREAD)
-        groups = [f"{word}{'s' * (len(ids) > 1)} {show_ids(ids)}" for word, ids in numbers.items() if ids]
+        groups = [f"{word}{'s' * (len(set(ids)) > 1)} {show_ids(ids)}" for word, ids in numbers.items() if ids]
         return " and ".join(["ctrl"] * (CTRL in actors) + groups)

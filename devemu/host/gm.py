@@ -4,6 +4,8 @@ import os
 import threading
 import weakref
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import psutil
 
@@ -20,6 +22,8 @@ _WORTH_ASKING_THE_HOST = 1 << 26
 class GlobalMemory:
     def __init__(self, system: System) -> None:
         self.memory = system.memory
+        self.device: Callable[[], Any] = lambda: None
+        """A weak reference to its owner."""
         self._profile = system.profile
         self._heap = Heap(system.regions.gm, system.profile.memory.gm, ALIGNMENT)
         self._lock = threading.Lock()

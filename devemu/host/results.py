@@ -58,11 +58,14 @@ class Result:
     notes: list[str]
     """Remarks on the request, such as a fault that never fired."""
     round: int
-    shape: Shape
+    """From 1. A direct launch is no round: it has 0 here, and no shape, threads or leaves."""
+    shape: Shape | None
     threads: list[ThreadResult]
     """ctrl, then the N threads in placement order."""
     leaves: int
     """Completed."""
+    blocks: int
+    """Completed, in a direct launch."""
     seconds: float
     """Wall time, from submit to finish."""
     device_seconds: float
@@ -75,4 +78,5 @@ class Result:
 
     def __repr__(self) -> str:
         kinds = [finding.kind for finding in self.findings]
-        return f"<Result of round {self.round}: {self.leaves} leaves in {self.seconds:.3f} s, findings {kinds}>"
+        work = f"round {self.round}: {self.leaves} leaves" if self.round else f"a launch: {self.blocks} blocks"
+        return f"<Result of {work} in {self.seconds:.3f} s, findings {kinds}>"

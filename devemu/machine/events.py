@@ -52,6 +52,15 @@ class Unanswered(Event):
 
 
 @dataclass(frozen=True)
+class Warned(Event):
+    """A kernel broke a rule, and carried on."""
+
+    kind: str
+    message: str
+    site: str
+
+
+@dataclass(frozen=True)
 class Incident(Event):
     """Something went wrong. No later launch starts on this device until it is reset."""
 
@@ -73,6 +82,7 @@ class Failed(Incident):
     """Failures with one site are one cause."""
     position: int | None = None
     """Of the leaf, in the order of the whole graph."""
+    kind: str = "kernel-error"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import _devemu
 
 from devemu.machine.actors import ACTORS, MAX_CORES
 from devemu.machine.records import LINE, Atomic, Bytes, Many, One, Record, Word, Words, align
-from devemu.profile.spec import MAX_THREADS, Profile
+from devemu.profile.spec import MAX_MESSAGE_SLOTS, MAX_THREADS, Profile
 
 STREAM_DEPTH = 64
 """Launches that can be outstanding."""
@@ -162,6 +162,35 @@ class Manager(Record):
     policy = Bytes(POLICY_CELLS * LINE)
 
 
+# What the cores share among themselves.
+
+FLAG_IDS = 16
+FLAG_MODES = 3
+
+
+class CoreFlags(Record):
+    """A core's cross-core flags. The counts only grow."""
+
+    signalled = Words(FLAG_MODES * FLAG_IDS)
+    consumed = Words(FLAG_IDS)
+    news = Atomic()
+    """Bumped when a signal for this core completes."""
+
+
+class MessageRing(Record):
+    """From a vector core to its cube core. A reply replaces its request."""
+
+    requested = Atomic()
+    answered = Atomic()
+    slots = Words(MAX_MESSAGE_SLOTS)
+
+
+class Ffts(Record):
+    """The control area of the hardware's sync unit."""
+
+    cores = Many(CoreFlags, MAX_CORES)
+
+
 # What the driver and the hardware would keep.
 
 
@@ -187,6 +216,8 @@ class CoreReport(Record):
     owner = Word()
     """The scheduler thread that shook its hand."""
     last_word = Word()
+    block = Word()
+    """The one that it runs or ran last, in a direct launch."""
 
 
 class Launch(Record):
@@ -228,6 +259,8 @@ class ActorState(Record):
     printed = Word()
     """A core's print buffer has been drained to here."""
     start = Atomic()
+    plight = Bytes(1024)
+    """A kernel's own words for its wait, should that never end."""
 
 
 class Trap(Record):
@@ -256,7 +289,12 @@ class Header(Record):
     first_failure = Atomic()
     """The serial of the earliest launch that has gone wrong, or 0."""
     signals_set = Atomic()
+    gm_pollers = Atomic()
+    gm_writes = Atomic()
+    """Bumped after a core has written GM, for those that poll it."""
     manager = One(Manager)
+    ffts = One(Ffts)
+    messages = Many(MessageRing, MAX_CORES)
     ctrl_stream = One(Stream)
     sche_stream = One(Stream)
     core_stream = One(Stream)

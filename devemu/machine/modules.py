@@ -33,9 +33,7 @@ class ImportWatch:
     def forget_if_edited(self) -> None:
         """Call it before each launch's leaves."""
         if len(sys.modules) != len(self._known):
-            fresh = {
-                name: users_source(module) for name, module in sys.modules.copy().items() if name not in self._known
-            }
+            fresh = {name: users_source(sys.modules[name]) for name in set(sys.modules) - self._known}
             self._sources |= {name: source for name, source in fresh.items() if source}
             self._known = set(sys.modules)
         if any(_changed_since(source, self._checked_at) for source in self._sources.values()):

@@ -44,3 +44,10 @@ class Wait(IntEnum):
     TASK_POINTER = "the next device task's pointer"
     TASK_ID = "the next device task's id"
     WHOLE_TASK = "the end of one device task"
+
+    SYNCALL = "the other blocks at a barrier"
+    CROSS_CORE_FLAG = "a cross-core flag"
+    PIPE_FLAG = "a flag that nothing will set"
+    FREE_BUFFER = "a free buffer in a queue"
+    MESSAGE = "a message"
+    GM_CHANGE = "a change in the GM that it polls"

@@ -35,6 +35,7 @@ def size(least: int, most: int) -> Read:
 
 
 Whole = Read(units.parse_integer)
+Architecture = Read(units.parse_architecture)
 Duration = Annotated[int, Read(units.parse_duration, 1, 10**16)]
 Ids = Annotated[tuple[int, ...], Read(units.parse_id_set)]
 

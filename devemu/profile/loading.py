@@ -5,6 +5,7 @@ import difflib
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from devemu.findings import InputError
 from devemu.profile.document import Document, read_file, read_text
 from devemu.profile.sense import contradictions
 from devemu.profile.spec import Profile
+from devemu.profile.units import parse_architecture
 
 _BUILTIN = Path(__file__).with_name("builtin")
 
@@ -30,6 +32,7 @@ def load_profile(name: str | os.PathLike[str], settings: Mapping[str, object] | 
         raise InputError(f"{document.source}: expected a profile's keys and values, such as 'arch: 3510'")
     for key, value in (settings or {}).items():
         _override(document, key.lower(), value)
+    _add_architecture_defaults(document)
     try:
         profile = _adapter().validate_python(document.values)
     except ValidationError as error:
@@ -83,6 +86,21 @@ def _override(document: Document, key: str, value: object) -> None:
     values[name] = read_text(value, f"setting {key}").values if isinstance(value, str) else value
     document.lines[key] = 0
     document.changed.update(sections)
+
+
+def _add_architecture_defaults(document: Document) -> None:
+    kernel = document.values.get("kernel")
+    if not isinstance(kernel, dict):
+        return
+    rows = read_file(_BUILTIN / "tables" / "architectures.yaml").values
+    key = "kernel.npu_arch" if "npu_arch" in kernel else "arch"
+    named = kernel.setdefault("npu_arch", document.values.get("arch"))
+    with suppress(InputError):
+        named = str(parse_architecture(named))
+    if not isinstance(named, str) or named not in rows:
+        known = ", ".join(rows) if key != "arch" else "2201, 3510"
+        raise InputError(f"{_origin(document, key)}{key}: expected one of {known}, not {named!r:.60}")
+    document.values["kernel"] = rows[named] | kernel
 
 
 def _describe(details: ErrorDetails) -> tuple[str, str]:

@@ -6,10 +6,11 @@ The bounds here are the emulator's own limits. The hardware's numbers are in the
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from devemu.profile.fields import Duration, Ids, Section, Whole, between, size
+from devemu.profile.fields import Architecture, Duration, Ids, Section, Whole, between, size
 
 MAX_AIC = 128
 MAX_THREADS = 32
+MAX_MESSAGE_SLOTS = 128
 
 _OnChip = Annotated[int, size(1 << 10, 1 << 26)]
 _Cycles = Annotated[int, between(1, 10**13)]
@@ -147,6 +148,54 @@ class Runtime(Section):
     """The least level that the device log keeps."""
 
 
+_Bit = Annotated[int, between(0, 63)]
+
+
+@dataclass(frozen=True)
+class CtrlBits(Section):
+    """Where the modes are in a core's CTRL register."""
+
+    hf32: _Bit
+    """HF32_MODE_BIT."""
+    hf32_trans: _Bit
+    """HF32_TRANS_MODE_BIT."""
+    leaky_relu: _Bit
+    """LEAKY_RELU_MODE_BIT."""
+    mm_layout: _Bit
+    """MM_LAYOUT_MODE_BIT."""
+    cast: _Bit
+    """CAST_MODE_BIT: while it is 0, conversions saturate."""
+
+
+@dataclass(frozen=True)
+class KernelLimits(Section):
+    """The constants of AscendC's kernel_macros.h."""
+
+    npu_arch: Annotated[int, Architecture]
+    """__NPU_ARCH__, by default `arch`. It chooses the defaults of the next four keys."""
+    event_ids: Annotated[int, between(1, 64)]
+    """QUE_MAX_EVENT: ids for each pair of pipes."""
+    split_cores: bool
+    """SPLIT_CORE_CUBE and SPLIT_CORE_VEC: a core has only the memories and pipes of its kind."""
+    dump: bool
+    """ASCENDC_DUMP. Off removes a kernel's printf and dump_tensor."""
+    matmul_aicore: bool
+    """ASCENDC_MATMUL_AICORE: a core does its own matmuls, so it has no message ring."""
+    max_rank: Annotated[int, between(1, 64)]
+    """K_MAX_SHAPE_DIM."""
+    buffers_per_pipe: Annotated[int, between(1, 4096)]
+    """QBUF_MAX_LEN."""
+    buffers_per_pool: Annotated[int, between(1, 4096)]
+    """QBUFPOOL_MAX_LEN."""
+    message_slots: Annotated[int, between(1, MAX_MESSAGE_SLOTS)]
+    """MAX_MSG_COUNT: requests that a vector core can have open with its cube core."""
+    cache_line: Annotated[Literal[32, 64, 128, 256, 512], Whole]
+    """Bytes in a line of the scalar data cache."""
+    ctrl_bits: CtrlBits
+    debug_assertions: bool = True
+    """ASCENDC_CPU_DEBUG: debug_assert and the queues' own assertions are active."""
+
+
 @dataclass(frozen=True)
 class Timeouts(Section):
     """All on the device clock."""
@@ -215,8 +264,8 @@ class Profile(Section):
     """The version of this format."""
     name: str
     """What reports call the chip."""
-    arch: Annotated[Literal[2201, 3510], Whole]
-    """The NPU architecture."""
+    arch: Annotated[Literal[2201, 3510], Architecture]
+    """The NPU architecture. 3101 is the old name of 3510."""
     cores: Cores
     aicpu: Aicpu
     memory: Memories
@@ -224,6 +273,7 @@ class Profile(Section):
     launch: Launching
     allocation: Allocation
     runtime: Runtime
+    kernel: KernelLimits
     timeouts: Timeouts
     switches: Switches = Switches()
 

@@ -14,6 +14,8 @@ class Outcome:
     policy: str
     title: str
     rounds: list[Result] = field(default_factory=list)
+    launches: list[tuple[str, str, Result | None]] = field(default_factory=list)
+    """Direct ones: a name, a summary and the result."""
     findings: dict[Finding, None] = field(default_factory=dict)
     """In order, and once each however many rounds had it."""
     seconds: float = 0
@@ -41,5 +43,11 @@ class Outcome:
                     "prints": result.prints,
                 }
                 for result in self.rounds
+                if result.shape
+            ],
+            "launches": [
+                {"name": name, "summary": summary, "blocks": result.blocks, "seconds": result.seconds}
+                for name, summary, result in self.launches
+                if result
             ],
         }

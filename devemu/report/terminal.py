@@ -30,21 +30,29 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     cores = f"{profile.cores.aic} AIC + {profile.cores.aiv} AIV"
     chip = f"{cores}, AICPUs {show_ids(profile.aicpu.cpus)}, policy {harmless(outcome.policy)}"
     yield f"{style(harmless(profile.name), bold=True)}: {chip}"
-    yield outcome.title
+    if outcome.title:
+        yield outcome.title
     for result in rounds[:1] + rounds[1:][-1:]:
         yield ""
         yield from _round(profile, result)
+    if outcome.launches:
+        yield ""
+    for name, words, launch in outcome.launches:
+        yield f"{style(name, bold=True)}: {words}" + (f", in {launch.seconds * 1e3:.0f} ms" if launch else "")
     for finding in outcome.findings:
         yield ""
         yield show_finding(finding)
     leaves = sum(result.leaves for result in rounds)
     verdict = style("OK", "green", bold=True) if outcome.ok else style("FAILED", "red", bold=True)
     yield ""
-    yield f"{verdict}: {count(len(rounds), 'round')}, {count(leaves, 'leaf', 'leaves')} in {outcome.seconds:.2f} s"
+    work = [count(len(rounds), "round"), count(leaves, "leaf", "leaves")] * bool(rounds)
+    work += [count(len(outcome.launches), "kernel")] * bool(outcome.launches)
+    yield f"{verdict}: {', '.join(work)} in {outcome.seconds:.2f} s"
 
 
 def _round(profile: Profile, result: Result) -> Iterator[str]:
     shape = result.shape
+    assert shape
     yield (
         f"{style(f'round {result.round}', bold=True)}: block dim {shape.block_dim}, "
         f"{count(shape.schedulers, 'scheduler')} from {count(shape.threads, 'thread')}, "

@@ -3,17 +3,15 @@
 import traceback
 from collections.abc import Callable
 
+from devemu.aicore.rules import RuleError
 from devemu.findings import LogCode, Status
 from devemu.machine.events import Event, Failed, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.faults import Fault, Point, Role
+from devemu.machine.frames import users_frames
 from devemu.machine.interface import NEVER, Actor, Cell
 from devemu.machine.layout import Launch
 from devemu.machine.waits import Wait
 from devemu.runtime.system import System
-
-_PACKAGE = __file__.removesuffix("runtime/context.py")
-_ENTRY = _PACKAGE + "runtime/entry.py"
-_PLUMBING = tuple(_PACKAGE + part for part in ("runtime/", "engines/", "machine/", "aicore/", "asc/"))
 
 
 class AbortError(Exception):
@@ -118,15 +116,9 @@ class Context:
         else:
             summary, trace, site = _describe(error)
         self.error(function, code, summary)
-        self.record(Failed(self.actor.id, self.actor.now(), summary, trace, site, position))
+        kind = error.kind if isinstance(error, RuleError) else "kernel-error"
+        self.record(Failed(self.actor.id, self.actor.now(), summary, trace, site, position, kind))
         return Status.ERROR
-
-
-def users_frames(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
-    """Without the emulator's own frames, unless there are no others."""
-    entry = max((at for at, frame in enumerate(frames) if frame.filename == _ENTRY), default=0)
-    frames = frames[entry:]
-    return [frame for frame in frames if not frame.filename.startswith(_PLUMBING)] or frames
 
 
 def _describe(error: BaseException) -> tuple[str, str, str]:
@@ -138,6 +130,9 @@ def _describe(error: BaseException) -> tuple[str, str, str]:
     except Exception:
         text = ""
     innermost = report.stack[-1]
+    if isinstance(error, RuleError):
+        site = f"{innermost.filename}:{innermost.lineno}"
+        return f"at {site}: {error}", "".join(report.stack.format()), f"{error.kind} {site}"
     summary = f"raised {name}: {text[:500]}" if text else f"raised {name}"
     return summary, "".join(report.format())[-20_000:], f"{name} {innermost.filename}:{innermost.lineno}"
 

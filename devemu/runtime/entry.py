@@ -11,6 +11,7 @@ from devemu.machine.interface import Actor
 from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
 from devemu.runtime.context import Context
 from devemu.runtime.ctrl import run_ctrl
+from devemu.runtime.direct import run_blocks
 from devemu.runtime.leaf_loop import LeafLoop
 from devemu.runtime.ports import Port
 from devemu.runtime.registers import map_registers
@@ -89,7 +90,10 @@ class _CoreEntry:
         self._context = context
         self._number = number
         printer = Printer(context.system.print_buffer(number), profile.runtime.core_print)
-        self._core = Core("aic" if number < profile.cores.aic else "aiv", printer)
+        system = context.system
+        self._core = Core(
+            number, profile, system.header, context.actor, printer, system.configuration.check, context.record
+        )
         self._leaf_loop = LeafLoop(context, self._core, number)
         running_core.set(self._core)
 
@@ -100,5 +104,8 @@ class _CoreEntry:
             core.id += context.launch.aic - context.profile.cores.aic
         if core.printer.used:
             core.printer.restart()
-        context.act_as("core", core.id)
-        self._leaf_loop.run()
+        if context.launch.round:
+            context.act_as("core", core.id)
+            self._leaf_loop.run()
+        else:
+            run_blocks(context, core)

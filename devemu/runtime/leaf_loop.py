@@ -78,6 +78,7 @@ class LeafLoop:
         tally = context.launch.cores[self._number].address_of("leaves") // 8
         patience, why = self._limits[Wait.NEXT_LEAF], Wait.NEXT_LEAF
         dump_operands = context.profile.switches.dump_operation
+        pollers = context.system.header.gm_pollers.load
         seen = completed = first_position = task_began = 0
         calls = None
         while True:
@@ -110,6 +111,8 @@ class LeafLoop:
                 printer.write("\n")
             words[tally] = completed = completed + 1
             write(ticket | FIN)
+            if pollers():  # a numpy leaf's writes announce themselves no other way
+                self._core.announce_write()
             if not completed % _LEAVES_PER_CHECK and now() - task_began > self._limits[Wait.WHOLE_TASK]:
                 raise self._trap(Wait.WHOLE_TASK)
 

@@ -14,6 +14,7 @@ from devemu.runtime.system import System
 
 class LaunchStream:
     def __init__(self, system: System, record: Stream, members: Callable[[Launch], list[int]]) -> None:
+        self._system = system
         self._header = system.header
         self._record = record
         self._members = members
@@ -43,17 +44,28 @@ class LaunchStream:
                 self._complete(context)
 
     def _complete(self, context: Context) -> None:
+        if not context.launch.round:
+            self._clear_sync_unit()
         self._record.completed += 1
         if self._record.outstanding.fetch_add(-1) > 1:
             self._start_next()
         context.launch.finished_at = context.actor.wall_clock()
         context.launch.streams_left.fetch_add(-1)
 
+    def _clear_sync_unit(self) -> None:
+        """Around a direct launch, whose barriers have other members than the launches beside it."""
+        cores = self._system.profile.cores
+        for counts in ("signalled", "consumed"):
+            self._header.ffts.cores.column(counts)[: cores.aic + cores.aiv] = 0
+
     def _start_next(self) -> None:
         serial = self._record.serials[self._record.completed % STREAM_DEPTH]
         if 0 < self._header.first_failure.load() < serial:
             return
-        members = self._members(self._header.launch(serial))
+        launch = self._header.launch(serial)
+        if not launch.round:
+            self._clear_sync_unit()
+        members = self._members(launch)
         self._record.running.store(len(members))
         starts = self._starts
         for member in members:

@@ -10,6 +10,7 @@ from devemu.machine.calls import CallCache
 from devemu.machine.faults import Fault
 from devemu.machine.interface import Memory
 from devemu.machine.journal import Journal
+from devemu.machine.kernels import CheckMode
 from devemu.machine.layout import Header, Regions
 from devemu.profile.spec import Profile
 
@@ -24,6 +25,7 @@ class Configuration:
     profile: Profile
     policy: "type[Policy]"
     faults: tuple[Fault, ...] = ()
+    check: CheckMode = "error"
 
 
 class System:

@@ -1,4 +1,6 @@
-"""A graph to run round after round, and how to tell that it ran right."""
+"""The two forms of a workload, and how each tells that it ran right."""
+
+from dataclasses import dataclass
 
 from devemu.host.graph import Graph
 from devemu.host.results import Result
@@ -16,3 +18,11 @@ class GraphWorkload:
         if result.leaves != len(self.graph):
             return f"{result.leaves} leaves completed, but the graph has {len(self.graph)}"
         return None
+
+
+@dataclass(frozen=True)
+class KernelRun:
+    summary: str
+    result: Result | None
+    """None if there was nothing to launch."""
+    mistake: str | None = None

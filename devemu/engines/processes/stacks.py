@@ -6,8 +6,8 @@ import re
 import signal
 import traceback
 
+from devemu.machine.frames import users_frames
 from devemu.machine.layout import STACK_DUMP_SIZE
-from devemu.runtime.context import users_frames
 from devemu.runtime.system import System
 
 DUMP_SIGNAL = signal.SIGRTMIN + 3

@@ -1,0 +1,104 @@
+"""Cross-core flags, and the hard barrier that is built from them.
+
+Each core counts the signals that it has sent. A signal is complete once all of its senders have reached that count.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from devemu.aicore.core import Core
+from devemu.aicore.rules import RuleError
+from devemu.machine.kernels import Geometry
+from devemu.machine.layout import FLAG_IDS
+from devemu.machine.waits import Wait
+
+LAST_USER_FLAG = 10
+_MOST_PENDING = 15
+_ALL_AICS, _AIVS_TO_AIC, _AIC_TO_AIVS, _ALL_AIVS = 11, 12, 13, 14
+
+
+class Mode(IntEnum):
+    SAME_KIND = 0
+    PAIR = 1
+    CLUSTER = 2
+
+
+class SyncCoreType(IntEnum):
+    AIVOnly = 0
+    AICOnly = 1
+    Mix = 2
+
+
+class CrossCore:
+    def __init__(self, core: Core, geometry: Geometry | None) -> None:
+        """Without a geometry this is a graph's leaf, and the sync unit counts every core of the chip."""
+        self._core = core
+        self._records = records = core.header.ffts.cores
+        self._stride = records[0].size // 8
+        self._counts = core.header.memory.counters(records[0].address, self._stride * len(records))
+        chip_aics = core.profile.cores.aic
+        self._geometry = geometry = geometry or Geometry(chip_aics, 1, 2)
+        wave = geometry.wave(chip_aics)
+        step = 2 if geometry.is_mix and geometry.aivs == 1 else 1
+        aivs = range(chip_aics, chip_aics + wave * geometry.aivs * step, step)
+        cluster = core.number if core.kind == "aic" else (core.number - chip_aics) // 2
+        pair = [each for each in (chip_aics + 2 * cluster, chip_aics + 2 * cluster + 1) if each in aivs]
+        cube = [cluster] * geometry.aics
+        # For each mode: whose signals this core waits for. They are also those whom its own signals reach.
+        self._peers: dict[Mode, Sequence[int]] = {
+            Mode.SAME_KIND: range(wave) if core.kind == "aic" else aivs,
+            Mode.PAIR: pair if core.kind == "aiv" else [],
+            Mode.CLUSTER: pair if core.kind == "aic" else cube,
+        }
+        # Blocks of a later wave cannot signal before this one's have ended.
+        self._all_resident = geometry.blocks == wave
+
+    def signal(self, mode: Mode, flag: int) -> None:
+        sent = self._counts.fetch_add(self._at(self._core.number, mode, flag), 1) + 1
+        if mode is not Mode.SAME_KIND or self._completed(mode, flag) >= sent:
+            for peer in self._peers[mode]:
+                self._records[peer].news.fetch_add(1)
+
+    def wait(self, flag: int, why: Wait = Wait.CROSS_CORE_FLAG) -> None:
+        core = self._core
+        if not self._geometry.has_ffts:
+            core.hang(why, "an FFTS context, which AIV_ONLY and AIC_ONLY kernels lack: use a MIX_* kernel type")
+        own = self._records[core.number]
+        wanted = own.consumed[flag] + 1
+
+        def pending(_: int = 0) -> int:
+            return max(0, sum(self._completed(mode, flag) for mode in Mode) - wanted + 1)
+
+        core.wait_until(
+            pending, own.news, why=why, plight=why.text if why is Wait.SYNCALL else f"cross-core flag {flag}"
+        )
+        if flag <= LAST_USER_FLAG and (count := pending()) > _MOST_PENDING:
+            raise RuleError("limit-exceeded", f"cross-core flag {flag} has {count} signals; it holds {_MOST_PENDING}")
+        own.consumed[flag] = wanted
+
+    def sync_all(self, members: SyncCoreType) -> None:
+        """A core of a kind that is no member passes through."""
+        is_aic = self._core.kind == "aic"
+        if members is SyncCoreType.Mix and self._geometry.is_mix:
+            if is_aic:
+                self.wait(_AIVS_TO_AIC, Wait.SYNCALL)
+                self._meet(_ALL_AICS)
+                self.signal(Mode.CLUSTER, _AIC_TO_AIVS)
+            else:
+                self.signal(Mode.CLUSTER, _AIVS_TO_AIC)
+                self.wait(_AIC_TO_AIVS, Wait.SYNCALL)
+        elif members is not (SyncCoreType.AIVOnly if is_aic else SyncCoreType.AICOnly):
+            self._meet(_ALL_AICS if is_aic else _ALL_AIVS)
+
+    def _meet(self, flag: int) -> None:
+        self.signal(Mode.SAME_KIND, flag)
+        self.wait(flag, Wait.SYNCALL)
+
+    def _at(self, core: int, mode: Mode, flag: int) -> int:
+        return core * self._stride + mode * FLAG_IDS + flag
+
+    def _completed(self, mode: Mode, flag: int) -> int:
+        if mode is Mode.SAME_KIND and not self._all_resident:
+            return 0
+        load, first = self._counts.load, self._at(0, mode, flag)
+        return min([load(first + peer * self._stride) for peer in self._peers[mode]], default=0)

@@ -1,0 +1,70 @@
+"""Element types."""
+
+from typing import Any
+
+import numpy as np
+
+_SIZES = {f"{kind}{bits}": bits // 8 for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+_SIZES |= {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        name = ml_dtypes.bfloat16.__name__  # importing it has registered the name
+    return np.dtype(name)
+
+
+class DataType:
+    def __init__(self, name: str) -> None:
+        if name not in _SIZES:
+            raise TypeError(f"a core has no type {name}; it has {', '.join(_SIZES)}")
+        self.name = name
+
+    def sizeof(self) -> int:
+        return _SIZES[self.name]
+
+    def is_float(self) -> bool:
+        return "float" in self.name
+
+    def is_int(self) -> bool:
+        return "int" in self.name
+
+    def is_unsigned(self) -> bool:
+        return self.name.startswith("u")
+
+    def is_signed(self) -> bool:
+        return self.name.startswith("int")
+
+    @property
+    def _numpy(self) -> np.dtype[Any]:
+        return numpy_dtype(self.name)
+
+    def _scalar(self, value: Any) -> np.ndarray:
+        """As C converts: integers wrap, and a float is cut toward zero."""
+        if self.is_int():
+            return np.array(int(value) % 2**64, np.uint64).astype(self._numpy)
+        return np.array(float(value)).astype(self._numpy)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DataType) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def checked(dtype: object) -> DataType:
+    if not isinstance(dtype, DataType):
+        raise TypeError(f"expected a type such as asc.float32, not {dtype!r}")
+    return dtype
+
+
+int8, int16, int32, int64 = (DataType(f"int{bits}") for bits in (8, 16, 32, 64))
+uint8, uint16, uint32, uint64 = (DataType(f"uint{bits}") for bits in (8, 16, 32, 64))
+float16, float32, float64 = (DataType(f"float{bits}") for bits in (16, 32, 64))
+bfloat16 = DataType("bfloat16")
+half, float_, double, int_ = float16, float32, float64, int32

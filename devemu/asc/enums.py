@@ -1,0 +1,116 @@
+"""The language's enumerations, with pyasc's names and values."""
+
+from enum import IntEnum
+
+from devemu.aicore.pipes import PipeID
+from devemu.aicore.storage import Space
+
+
+class TPosition(IntEnum):
+    GM = 0
+    A1 = 1
+    A2 = 2
+    B1 = 3
+    B2 = 4
+    C1 = 5
+    C2 = 6
+    CO1 = 7
+    CO2 = 8
+    VECIN = 9
+    VECOUT = 10
+    VECCALC = 11
+    MAX = 12
+
+
+_SPACES = {
+    **dict.fromkeys((TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC), Space.UB),
+    **dict.fromkeys((TPosition.A1, TPosition.B1, TPosition.C1), Space.L1),
+    TPosition.A2: Space.L0A,
+    TPosition.B2: Space.L0B,
+    TPosition.CO1: Space.L0C,
+    TPosition.C2: Space.BT,
+}
+
+
+def space_of(position: TPosition) -> Space:
+    if position not in _SPACES:
+        raise ValueError(f"{position!r} is no position on the chip")
+    return _SPACES[position]
+
+
+class HardEvent(IntEnum):
+    """SOURCE_TARGET: the pipe that sets the flag, and the one that waits for it."""
+
+    MTE2_MTE1 = 0
+    MTE1_MTE2 = 1
+    MTE1_M = 2
+    M_MTE1 = 3
+    MTE2_V = 4
+    V_MTE2 = 5
+    MTE3_V = 6
+    V_MTE3 = 7
+    M_V = 8
+    V_M = 9
+    V_V = 10
+    MTE3_MTE1 = 11
+    MTE1_MTE3 = 12
+    MTE1_V = 13
+    MTE2_M = 14
+    M_MTE2 = 15
+    V_MTE1 = 16
+    M_FIX = 17
+    FIX_M = 18
+    MTE3_MTE2 = 19
+    MTE2_MTE3 = 20
+    S_V = 21
+    V_S = 22
+    S_MTE2 = 23
+    MTE2_S = 24
+    S_MTE3 = 25
+    MTE3_S = 26
+    MTE2_FIX = 27
+    FIX_MTE2 = 28
+    FIX_S = 29
+    M_S = 30
+    FIX_MTE3 = 31
+    MTE1_FIX = 32
+    FIX_MTE1 = 33
+    FIX_FIX = 34
+
+
+PIPES_OF = {event: tuple(PipeID[f"PIPE_{name}"] for name in event.name.split("_")) for event in HardEvent}
+
+
+class CMPMODE(IntEnum):
+    LT = 0
+    GT = 1
+    EQ = 2
+    LE = 3
+    GE = 4
+    NE = 5
+
+
+class SelMode(IntEnum):
+    VSEL_CMPMASK_SPR = 0
+    VSEL_TENSOR_SCALAR_MODE = 1
+    VSEL_TENSOR_TENSOR_MODE = 2
+
+
+class CacheLine(IntEnum):
+    SINGLE_CACHE_LINE = 0
+    ENTIRE_DATA_CACHE = 1
+
+
+class DcciDst(IntEnum):
+    CACHELINE_ALL = 0
+    CACHELINE_UB = 1
+    CACHELINE_OUT = 2
+    CACHELINE_ATOMIC = 3
+
+
+class DataFormat(IntEnum):
+    ND = 0
+    NZ = 1
+    NCHW = 2
+    NC1HWC0 = 3
+    NHWC = 4

@@ -1,0 +1,184 @@
+"""TQue and TBuf: buffers, and the flags that hand them from pipe to pipe. They move no data."""
+
+from collections import deque
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from devemu.aicore.block import this_block
+from devemu.aicore.rules import RuleError
+from devemu.asc.dtypes import DataType, checked
+from devemu.asc.enums import HardEvent, TPosition
+from devemu.asc.sync import set_flag, wait_flag
+from devemu.asc.tensors import LocalTensor
+from devemu.machine.waits import Wait
+
+# The pipe that fills a buffer at each position, and the one that empties it.
+_ENDS = {
+    TPosition.VECIN: ("MTE2", "V"),
+    TPosition.VECOUT: ("V", "MTE3"),
+    TPosition.CO1: ("M", "FIX"),
+    **dict.fromkeys((TPosition.A1, TPosition.B1, TPosition.C1), ("MTE2", "MTE1")),
+    **dict.fromkeys((TPosition.A2, TPosition.B2, TPosition.C2), ("MTE1", "M")),
+}
+
+
+class State(Enum):
+    FREE = auto()
+    OCCUPIED = auto()
+    ENQUEUED = auto()
+    DEQUEUED = auto()
+
+
+@dataclass(eq=False)
+class Buffer:
+    position: TPosition
+    address: int
+    length: int
+    state: State = State.FREE
+    flag: tuple[HardEvent, int] | None = None
+    """Set, and to be waited for by its next user."""
+    _user_tag: int = 0
+
+    def tensor(self, dtype: DataType) -> LocalTensor:
+        tensor = LocalTensor(dtype, self.position, self.address, self.length // checked(dtype).sizeof())
+        tensor._buffer = self
+        return tensor
+
+
+class BufferOwner:
+    """What `init_buffer` gives buffers to."""
+
+    def __init__(self, position: TPosition) -> None:
+        self._position = TPosition(position)
+        self._own: list[Buffer] = []
+        self._tpipe: Any = None
+
+    def _attach(self, tpipe: Any, buffers: list[Buffer]) -> None:
+        self._tpipe, self._own = tpipe, buffers
+
+    @property
+    def _buffers(self) -> list[Buffer]:
+        if not self._own:
+            raise RuleError("queue-misuse", f"this {type(self).__name__} has no buffer: call init_buffer first")
+        return self._own
+
+
+class TBuf(BufferOwner):
+    """Scratch space, with no synchronisation."""
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
+        super().__init__(pos)
+
+    def get(self, dtype: DataType, len: int | None = None) -> LocalTensor:
+        return self._buffers[0].tensor(dtype) if len is None else self.get_with_offset(len, 0, dtype)
+
+    def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
+        """`size` is in elements and `buf_offset` in bytes."""
+        buffer, end = self._buffers[0], buf_offset + size * dtype.sizeof()
+        this_block().expect(
+            end <= buffer.length, f"bytes {buf_offset}..{end} of a TBuf of {buffer.length}", "out-of-bounds"
+        )
+        return LocalTensor(dtype, self._position, buffer.address + buf_offset, size)
+
+
+class TQueBind(BufferOwner):
+    """`depth` is how many tensors may be enqueued at once."""
+
+    def __init__(
+        self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
+    ) -> None:
+        super().__init__(dst if src == TPosition.GM else src)
+        self._depth = depth
+        self._queued: deque[Buffer] = deque()
+        self._turn = 0
+        self._forward = self._reverse = None
+        if self._position in _ENDS:
+            producer, consumer = _ENDS[self._position]
+            if (src, dst) == (TPosition.VECIN, TPosition.VECOUT):
+                consumer = "MTE3"
+            self._forward, self._reverse = HardEvent[f"{producer}_{consumer}"], HardEvent[f"{consumer}_{producer}"]
+
+    def _attach(self, tpipe: Any, buffers: list[Buffer]) -> None:
+        super()._attach(tpipe, buffers)
+        self._queued.clear()
+        self._turn = 0
+
+    def alloc_tensor(self, dtype: DataType) -> LocalTensor:
+        buffers = self._buffers
+        for _ in buffers:
+            buffer, self._turn = buffers[self._turn], (self._turn + 1) % len(buffers)
+            if buffer.state is State.FREE:
+                return self._take(buffer, State.OCCUPIED, dtype)
+        this_block().expect(False, f"alloc_tensor: all {len(buffers)} buffers are in use; is a free_tensor missing?")
+        return this_block().core.hang(Wait.FREE_BUFFER, Wait.FREE_BUFFER.text)
+
+    def enque(self, tensor: LocalTensor) -> None:
+        buffer, expect = self._buffer_of(tensor), this_block().expect
+        expect(
+            buffer.state in (State.OCCUPIED, State.DEQUEUED), f"enque of a tensor that is {buffer.state.name.lower()}"
+        )
+        expect(self.vacant_in_que(), f"enque beyond the queue's depth of {self._depth}")
+        self._hand_on(buffer, State.ENQUEUED, self._forward)
+        self._queued.append(buffer)
+
+    def deque(self, dtype: DataType) -> LocalTensor:
+        if not self._queued:
+            this_block().expect(False, "deque from an empty queue")
+            this_block().core.hang(Wait.PIPE_FLAG, "a tensor from an empty queue")
+        return self._take(self._queued.popleft(), State.DEQUEUED, dtype)
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        buffer = self._buffer_of(tensor)
+        this_block().expect(buffer.state is not State.FREE, "free_tensor of a tensor that is free already")
+        if buffer in self._queued:
+            self._queued.remove(buffer)
+        self._hand_on(buffer, State.FREE, self._reverse)
+
+    def free_all_event(self) -> None:
+        """Consume the flags that free_tensor has left, and return their ids."""
+        for buffer in self._own:
+            if buffer.state is State.FREE:
+                self._await(buffer)
+
+    def has_idle_buffer(self) -> bool:
+        return any(buffer.state is State.FREE for buffer in self._buffers)
+
+    def has_tensor_in_que(self) -> bool:
+        return bool(self._queued)
+
+    def get_tensor_count_in_que(self) -> int:
+        return len(self._queued)
+
+    def vacant_in_que(self) -> bool:
+        return len(self._queued) < max(self._depth, 1)
+
+    def _buffer_of(self, tensor: LocalTensor) -> Buffer:
+        buffer: Buffer | None = getattr(tensor, "_buffer", None)
+        if buffer is None or buffer not in self._buffers:
+            raise RuleError("queue-misuse", "this tensor did not come from this queue")
+        return buffer
+
+    def _take(self, buffer: Buffer, state: State, dtype: DataType) -> LocalTensor:
+        self._await(buffer)
+        buffer.state = state
+        return buffer.tensor(dtype)
+
+    def _hand_on(self, buffer: Buffer, state: State, event: HardEvent | None) -> None:
+        self._await(buffer)
+        buffer.state = state
+        if event is not None:
+            buffer.flag = event, self._tpipe.alloc_event_id(event)
+            set_flag(*buffer.flag)
+
+    def _await(self, buffer: Buffer) -> None:
+        if buffer.flag:
+            event, number = buffer.flag
+            buffer.flag = None
+            wait_flag(event, number)
+            self._tpipe.release_event_id(number, event)
+
+
+class TQue(TQueBind):
+    def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1) -> None:
+        super().__init__(pos, pos, depth)

@@ -1,0 +1,95 @@
+"""What a block can learn about itself and its core, and how it prints."""
+
+import builtins
+
+from devemu.aicore.block import this_block
+from devemu.aicore.rules import within
+from devemu.aicore.storage import BLOCK
+from devemu.asc.tensors import BaseTensor, ShapeInfo
+
+range = static_range = builtins.range
+
+
+def block_idx() -> int:
+    """The hardware's own index: in a mix kernel, the cluster's."""
+    return this_block().index
+
+
+def get_block_idx() -> int:
+    """On the vector cores of a 1:2 mix kernel, this runs to twice the number of blocks."""
+    block = this_block()
+    return block.index * block.sub_blocks + block.sub_block
+
+
+def get_block_num() -> int:
+    return this_block().count
+
+
+def get_sub_block_idx() -> int:
+    return this_block().sub_block
+
+
+def get_sub_block_num() -> int:
+    return this_block().sub_blocks
+
+
+get_task_ratio = get_sub_block_num
+
+
+def get_data_block_size_in_bytes() -> int:
+    return BLOCK
+
+
+def ascend_is_aic() -> bool:
+    """Like its partner, false on an architecture whose cores are not split."""
+    block = this_block()
+    return block.limits.split_cores and block.core.kind == "aic"
+
+
+def ascend_is_aiv() -> bool:
+    block = this_block()
+    return block.limits.split_cores and block.core.kind == "aiv"
+
+
+def get_ctrl() -> int:
+    """The core's CTRL register, which is 0 at kernel entry."""
+    return this_block().ctrl
+
+
+def set_ctrl(value: int) -> None:
+    this_block().ctrl = within("CTRL", value, 0, 2**64 - 1)
+
+
+def set_saturation(enabled: bool) -> None:
+    """Clear or set CTRL's cast bit."""
+    block = this_block()
+    bit = 1 << block.limits.ctrl_bits.cast
+    block.ctrl = block.ctrl & ~bit if enabled else block.ctrl | bit
+
+
+def ceildiv(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+def debug_assert(condition: object, message: str = "") -> None:
+    """AscendC's ASSERT: active only with kernel.debug_assertions."""
+    this_block().expect(bool(condition), f"assertion failed: {message}".removesuffix(": "), "kernel-error")
+
+
+def trap() -> None:
+    raise RuntimeError("the kernel called trap()")
+
+
+def printf(desc: str, *params: object) -> None:
+    block = this_block()
+    if block.limits.dump:
+        block.core.printer.printf(desc, *params)
+
+
+def dump_tensor(tensor: BaseTensor, desc: int, dump_size: int, shape_info: ShapeInfo | None = None) -> None:
+    """Print the first `dump_size` elements, under the number `desc`."""
+    block = this_block()
+    if block.limits.dump:
+        shape = f" {list(shape_info._shape)}" if shape_info else ""
+        name = f"dump {desc}: {tensor._pointer.space.name}{shape} {tensor.dtype}"
+        block.core.printer.dump(name, tensor._elements(dump_size, alignment=1))

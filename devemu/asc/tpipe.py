@@ -1,0 +1,131 @@
+"""TPipe and TBufPool: bump allocators for a core's memories, and the pool of event ids."""
+
+from collections import Counter, defaultdict
+
+from devemu.aicore.block import this_block
+from devemu.aicore.rules import RuleError, within
+from devemu.aicore.storage import BLOCK, Space
+from devemu.asc.enums import HardEvent, TPosition, space_of
+from devemu.asc.queues import Buffer, BufferOwner, TBuf, TQueBind
+from devemu.machine.records import align
+
+
+class _Allocator:
+    def __init__(self) -> None:
+        self._used: Counter[Space] = Counter()
+        self._owners: list[BufferOwner] = []
+        self._buffers = 0
+
+    def _room(self, space: Space) -> tuple[range, str]:
+        """The addresses to give out, and what limits them."""
+        raise NotImplementedError
+
+    def _most_buffers(self) -> tuple[int, str]:
+        raise NotImplementedError
+
+    def init_buffer(
+        self, que: BufferOwner | None = None, num: int = 0, len: int | None = None, *, buf: TBuf | None = None
+    ) -> None:
+        """`init_buffer(que, num, len)` reserves num buffers of len bytes; `init_buffer(buf, num)` one of num bytes."""
+        owner = que or buf
+        if isinstance(owner, TBuf):
+            num, len = 1, num if len is None else len
+        if not isinstance(owner, BufferOwner) or len is None:
+            raise TypeError("expected init_buffer(que, num, len) or init_buffer(buf, num)")
+        self._buffers += within("the number of buffers", num, 1, 2**31 - 1)
+        within("the number of buffers", self._buffers, 1, *self._most_buffers())
+        length = align(within("a buffer's length", len, 0, 2**31 - 1), BLOCK)
+        start = self._reserve(owner._position, num * length)
+        owner._attach(get_tpipe_ptr(), [Buffer(owner._position, start + at * length, length) for at in range(num)])
+        self._owners.append(owner)
+
+    def init_buf_pool(self, buf_pool: "TBufPool", len: int = 0, share_buf: "TBufPool | None" = None) -> None:
+        """With `share_buf`, it reuses that pool's memory."""
+        length = align(len, BLOCK)
+        if share_buf:
+            within("a sharing pool's length", length, 0, share_buf._span.stop - share_buf._span.start)
+        start = share_buf._span.start if share_buf else self._reserve(buf_pool._position, length)
+        buf_pool._span = range(start, start + length)
+
+    def reset(self) -> None:
+        """Take every buffer back."""
+        for owner in self._owners:
+            if isinstance(owner, TQueBind):
+                owner.free_all_event()
+            owner._attach(None, [])
+        self._used.clear()
+        self._owners.clear()
+        self._buffers = 0
+
+    def _reserve(self, position: TPosition, size: int) -> int:
+        space = space_of(position)
+        room, limit = self._room(space)
+        self._used[space] += size
+        within(f"the number of bytes reserved in {space.name}", self._used[space], 0, room.stop - room.start, limit)
+        return room.start + self._used[space] - size
+
+
+class TPipe(_Allocator):
+    def __init__(self) -> None:
+        super().__init__()
+        self._events: dict[HardEvent, set[int]] = defaultdict(set)
+        self.init()
+
+    def init(self) -> None:
+        block = this_block()
+        if block.tpipe not in (None, self):
+            raise RuleError("limit-exceeded", "a core has one live TPipe; destroy() the other first")
+        block.tpipe = self
+
+    def destroy(self) -> None:
+        self.reset()
+        this_block().pipes.drain()
+        this_block().tpipe = None
+
+    def reset(self) -> None:
+        super().reset()
+        self._events.clear()
+
+    def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
+        """The lowest free id, without reserving it."""
+        taken, ids = self._events[event], this_block().limits.event_ids
+        within(f"the number of {HardEvent(event).name} event ids in use", len(taken) + 1, 1, ids, "kernel.event_ids")
+        return next(number for number in range(ids) if number not in taken)
+
+    def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
+        number = self.fetch_event_id(event)
+        self._events[event].add(number)
+        return number
+
+    def release_event_id(self, id: int, event: HardEvent = HardEvent.V_S) -> None:
+        self._events[event].discard(id)
+
+    def _room(self, space: Space) -> tuple[range, str]:
+        return range(this_block().storage.size_of(space)), f"memory.{space.value}"
+
+    def _most_buffers(self) -> tuple[int, str]:
+        return this_block().limits.buffers_per_pipe, "kernel.buffers_per_pipe"
+
+
+class TBufPool(_Allocator):
+    """A part of a TPipe's memory that can be reset by itself."""
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC, buf_id_size: int = 4) -> None:
+        super().__init__()
+        self._position = TPosition(pos)
+        most = this_block().limits.buffers_per_pool
+        self._capacity = within("buf_id_size", buf_id_size, 1, most, "kernel.buffers_per_pool")
+        self._span = range(0)
+
+    def _room(self, space: Space) -> tuple[range, str]:
+        return self._span if space is space_of(self._position) else range(0), "what init_buf_pool gave this pool"
+
+    def _most_buffers(self) -> tuple[int, str]:
+        return self._capacity, "this pool's buf_id_size"
+
+
+def get_tpipe_ptr() -> TPipe:
+    tpipe: TPipe | None = this_block().tpipe
+    if tpipe is None:
+        raise RuntimeError("there is no live TPipe")
+    return tpipe

@@ -1,0 +1,57 @@
+"""Findings about kernels that wait for ever, or that broke a rule and ran on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from devemu.findings import Finding
+from devemu.host.evidence import Evidence
+from devemu.host.narrative import current_leaf
+from devemu.machine.actors import FIRST_CORE
+from devemu.machine.events import Warned
+from devemu.machine.waits import Wait
+from devemu.profile.units import show_ids
+
+
+def blocked_kernels(evidence: Evidence) -> Finding | None:
+    blocked = {actor: wait for actor, wait in evidence.waits().items() if wait >= Wait.SYNCALL}
+    if not blocked:
+        return None
+    alike = defaultdict(list)
+    for actor in blocked:
+        plight, site, _ = bytes(evidence.system.header.actors[actor].plight).decode(errors="replace").split("\0", 2)
+        alike[plight, site].append(actor)
+    lines = []
+    for (plight, site), actors in alike.items():
+        who = evidence.names(actors) + current_leaf(evidence, actors[0])
+        lines.append(f"{who} wait{'s' * (len(actors) == 1)} at {site} for {plight}")
+    if {Wait.SYNCALL, Wait.CROSS_CORE_FLAG, Wait.GM_CHANGE, Wait.MESSAGE}.intersection(blocked.values()):
+        lines += _absentees(evidence, blocked)
+    return Finding("deadlock", "\n".join(lines))
+
+
+def _absentees(evidence: Evidence, blocked: dict[int, Wait]) -> Iterator[str]:
+    geometry = evidence.geometry
+    if geometry is None:
+        if Wait.SYNCALL in blocked.values():
+            yield "In a graph, a hard barrier waits for every core of its kind on the chip."
+        return
+    wave = geometry.wave(evidence.profile.cores.aic)
+    stuck = {evidence.launch.cores[actor - FIRST_CORE].block for actor in blocked}
+    unstarted = {block for first in stuck for block in range(first + wave, geometry.blocks, wave)}
+    if unstarted:
+        yield (
+            f"Blocks {show_ids(unstarted)} cannot start before those end: "
+            f"the launch has {geometry.blocks} blocks, and only {wave} run at once."
+        )
+    ended = [actor for actor in evidence.working_cores() if actor not in blocked]
+    if ended:
+        yield f"Already returned, and so never coming: {evidence.names(ended)}."
+
+
+def warnings(evidence: Evidence) -> Iterator[Finding]:
+    alike = defaultdict(list)
+    for event in evidence.of(Warned):
+        alike[event.kind, event.site].append(event)
+    for (kind, site), events in alike.items():
+        cores = show_ids(evidence.logical_id(event.actor) or 0 for event in events)
+        yield Finding(kind, f"at {site}: {events[0].message} (on core {cores})", "warning")

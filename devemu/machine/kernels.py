@@ -1,0 +1,55 @@
+"""Plain descriptions of a kernel launch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal
+
+CheckMode = Literal["error", "warn", "off"]
+
+
+class KernelType(Enum):
+    AIV_ONLY = 0
+    AIC_ONLY = 1
+    MIX_AIV_HARD_SYNC = 2
+    MIX_AIC_HARD_SYNC = 3
+    MIX_AIV_1_0 = 4
+    MIX_AIC_1_0 = 5
+    MIX_AIC_1_1 = 6
+    MIX_AIC_1_2 = 7
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Which cores a launch's blocks get."""
+
+    blocks: int
+    aics: int
+    """For each block: 0 or 1."""
+    aivs: int
+    """For each block: 0, 1 or 2."""
+    has_ffts: bool = True
+
+    @classmethod
+    def of(cls, kind: KernelType | None, blocks: int) -> "Geometry":
+        """No type means vector cores, with the FFTS context that a barrier would need."""
+        if kind in (KernelType.MIX_AIC_1_1, KernelType.MIX_AIC_1_2):
+            return cls(blocks, 1, 1 if kind is KernelType.MIX_AIC_1_1 else 2)
+        on_cubes = kind is not None and "AIC" in kind.name
+        return cls(blocks, int(on_cubes), int(not on_cubes), kind not in (KernelType.AIV_ONLY, KernelType.AIC_ONLY))
+
+    @property
+    def is_mix(self) -> bool:
+        return bool(self.aics and self.aivs)
+
+    def wave(self, chip_aics: int) -> int:
+        """How many blocks run at once."""
+        return min(self.blocks, chip_aics if self.aics else 2 * chip_aics)
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    function: Callable[..., object]
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    geometry: Geometry

@@ -1,0 +1,36 @@
+"""A direct launch: block i runs on core i, and further blocks follow in waves."""
+
+from devemu.aicore.block import Block
+from devemu.aicore.core import Core
+from devemu.findings import LogCode
+from devemu.machine.interface import Halted
+from devemu.machine.kernels import KernelCall
+from devemu.machine.layout import DeviceTask
+from devemu.runtime.context import Context
+from devemu.runtime.ports import drain_prints
+
+
+def run_blocks(context: Context, core: Core) -> None:
+    launch, chip_aics = context.launch, context.profile.cores.aic
+    task, report = DeviceTask(launch.memory, launch.image), launch.cores[core.number]
+    try:
+        call: KernelCall = context.system.calls.get(context.serial, task.calls, task.calls_size)
+        geometry = call.geometry
+        first, sub_block = core.number, 0
+        if core.kind == "aiv":
+            first, sub_block = divmod(core.number - chip_aics, 2 if geometry.is_mix else 1)
+            if sub_block >= geometry.aivs:
+                return
+        for index in range(first, geometry.blocks, geometry.wave(chip_aics)):
+            report.block = index
+            with Block(core, geometry, index, sub_block):
+                call.function(*call.arguments, **call.keywords)
+            report.leaves += 1
+            if core.printer.line_is_open:
+                core.printer.write("\n")
+    except Halted:
+        raise
+    except BaseException as error:
+        context.fail(error, "KernelEntry", LogCode.CORE_TASK_EXEC_FAILED)
+    if core.printer.used:
+        drain_prints(context, core.number, core.id)

@@ -1,0 +1,159 @@
+import math
+import operator
+
+import numpy as np
+import pytest
+from kernel_support import finding, on_vector_unit, ub
+from ml_dtypes import bfloat16
+
+from devemu import asc
+
+X, Y, OLD = [0.5, 2.0, 4.0, 9.0, 1.25], [3.0, -8.0, 0.25, -1.0, -1.25], [1.0, -2.0, 3.0, 0.5, 7.0]
+FLOAT_FORMULAS = {
+    "unary": {
+        "exp": math.exp,
+        "ln": math.log,
+        "sqrt": math.sqrt,
+        "rsqrt": lambda x: x**-0.5,
+        "reciprocal": lambda x: 1 / x,
+    },
+    "signed": {"abs": abs, "relu": lambda y: max(y, 0)},
+    "binary": {
+        "add": lambda x, y, old: x + y,
+        "sub": lambda x, y, old: x - y,
+        "mul": lambda x, y, old: x * y,
+        "div": lambda x, y, old: x / y,
+        "max": lambda x, y, old: max(x, y),
+        "min": lambda x, y, old: min(x, y),
+        "add_relu": lambda x, y, old: max(x + y, 0),
+        "sub_relu": lambda x, y, old: max(x - y, 0),
+        "mul_add_dst": lambda x, y, old: x * y + old,
+        "fused_mul_add": lambda x, y, old: x * old + y,
+        "fused_mul_add_relu": lambda x, y, old: max(x * old + y, 0),
+    },
+    "scalar": {
+        "adds": lambda y, old: y + 0.5,
+        "muls": lambda y, old: y * 0.5,
+        "divs": lambda y, old: y / 0.5,
+        "maxs": lambda y, old: max(y, 0.5),
+        "mins": lambda y, old: min(y, 0.5),
+        "leaky_relu": lambda y, old: y if y >= 0 else y * 0.5,
+        "axpy": lambda y, old: y * 0.5 + old,
+    },
+}
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float16, 1e-3), (bfloat16, 8e-3)])
+def test_the_float_operations(device, dtype, tolerance):
+    forms = {
+        "unary": (lambda op: lambda d, x, y: op(d, x, 4), lambda f, x, y, old: f(x)),
+        "signed": (lambda op: lambda d, x, y: op(d, y, count=4), lambda f, x, y, old: f(y)),
+        "binary": (lambda op: lambda d, x, y: op(d, x, y, 4), lambda f, x, y, old: f(x, y, old)),
+        "scalar": (lambda op: lambda d, x, y: op(d, y, 0.5, 4), lambda f, x, y, old: f(y, old)),
+    }
+    for form, formulas in FLOAT_FORMULAS.items():
+        call, evaluate = forms[form]
+        for name, formula in formulas.items():
+            got = on_vector_unit(device, call(getattr(asc, name)), *(np.array(each, dtype) for each in (OLD, X, Y)))
+            expected = [evaluate(formula, *row) for row in zip(X, Y, OLD, strict=True)][:4] + OLD[4:]
+            assert got.astype(float).tolist() == pytest.approx(expected, rel=tolerance), name
+
+
+@pytest.mark.parametrize(
+    ("operation", "expected"),
+    [
+        (lambda d, x: asc.add(d, d, x, 3), [-32768, -2, 17]),
+        (lambda d, x: asc.bitwise_and(d, d, x, 3), [1, 0, 4]),
+        (lambda d, x: asc.bitwise_or(d, d, x, 3), [32767, -2, 13]),
+        (lambda d, x: asc.bitwise_not(d, x, 3), [-2, -7, -6]),
+        (lambda d, x: asc.shift_left(d, x, 2, 3), [4, 24, 20]),
+        (lambda d, x: asc.shift_right(d, d, 1, 3), [16383, -4, 6]),
+        (lambda d, x: asc.muls(d, x, 2.9, 3), [2, 12, 10]),
+        (lambda d, x: asc.duplicate(d, 65535, 2), [-1, -1, 12]),
+    ],
+)
+def test_the_integer_operations(device, operation, expected):
+    assert on_vector_unit(device, operation, np.int16([32767, -8, 12]), np.int16([1, 6, 5])).tolist() == expected
+
+
+def cast(device, values, dtype, mode, saturate=True):
+    def operation(dst, src):
+        asc.set_saturation(saturate)
+        asc.cast(dst, src, asc.RoundMode[f"CAST_{mode}"], len(values))
+
+    return on_vector_unit(device, operation, np.zeros(len(values), dtype), values).tolist()
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("NONE", [2, -2, 4, 2, -3, 4]),
+        ("RINT", [2, -2, 4, 2, -3, 4]),
+        ("FLOOR", [2, -3, 3, 2, -3, 4]),
+        ("CEIL", [3, -2, 4, 3, -2, 4]),
+        ("ROUND", [3, -3, 4, 2, -3, 4]),
+        ("TRUNC", [2, -2, 3, 2, -2, 4]),
+        ("ODD", [3, -3, 3, 3, -3, 4]),
+    ],
+)
+def test_the_rounding_modes(device, mode, expected):
+    values = np.float32([2.5, -2.5, 3.5, 2.25, -2.75, 4])
+    assert cast(device, values, np.int32, mode) == expected
+    # From 1024 on float16 has only whole numbers, and bfloat16 from 128.
+    for dtype, base in ((np.float16, 1024), (bfloat16, 128)):
+        shifted = [each + math.copysign(base, each) for each in expected]
+        assert cast(device, values + np.copysign(base, values), dtype, mode) == shifted
+
+
+def test_the_cast_bit_chooses_saturation(device):
+    values = np.float32([300, -300, 1e6])
+    assert cast(device, values, np.int8, "RINT") == [127, -128, 127]
+    assert cast(device, values, np.int8, "RINT", saturate=False) == [44, -44, 64]
+    assert cast(device, values, np.float16, "RINT") == [300, -300, 65504]
+    assert cast(device, values, np.float16, "RINT", saturate=False) == [300, -300, math.inf]
+    assert cast(device, np.int32([70000, -1]), np.uint16, "NONE") == [65535, 0]
+    assert cast(device, np.float32([1e30, -1e30]), np.int64, "TRUNC") == [2**63 - 1, -(2**63)]
+
+    def by_hand(dst, src):
+        asc.set_ctrl(asc.get_ctrl() | 1 << 59)
+        asc.cast(dst, src, asc.RoundMode.CAST_RINT, 1)
+
+    assert on_vector_unit(device, by_hand, np.int8([0]), values) == [44]
+
+
+@pytest.mark.parametrize("mode", asc.CMPMODE)
+def test_compare_and_select(device, mode):
+    x, y = np.arange(64, dtype=np.float32) % 5, np.full(64, 2, np.float32)
+    holds = getattr(operator, mode.name.lower())(x, y)
+    mask = on_vector_unit(device, lambda m, x, y: asc.compare(m, x, y, mode, 64), np.zeros(8, np.uint8), x, y)
+    assert [mask[at // 8] >> at % 8 & 1 for at in range(64)] == holds.tolist()
+
+    def choose(dst, x, y):
+        bits = ub(asc.uint8, 1 << 16)
+        asc.compare_scalar(bits, x, 2, mode, 64)
+        asc.select(dst, bits, x, -1, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, 64)
+        asc.select(dst[64:], bits, y, x, asc.SelMode.VSEL_TENSOR_TENSOR_MODE, 64)
+
+    got = on_vector_unit(device, choose, np.zeros(128, np.float32), x, y)
+    assert got.tolist() == [*np.where(holds, x, -1), *np.where(holds, y, x)]
+
+
+def test_the_reductions(device):
+    def reduced(operation, values, *more):
+        out = np.zeros(2, values.dtype)
+        return on_vector_unit(
+            device, lambda d, x: operation(d, x, ub(d.dtype, 1 << 16), len(values), *more), out, values
+        )
+
+    values = np.float32([3, 9, -4, 9, -4])
+    assert reduced(asc.reduce_sum, values).tolist() == [13, 0]
+    assert reduced(asc.reduce_max, values).tolist() == [9, 0]
+    assert reduced(asc.reduce_max, values, True).view(np.uint32)[1] == 1
+    assert reduced(asc.reduce_min, values, True).view(np.uint32).tolist() == [values.view(np.uint32)[2], 2]
+    assert reduced(asc.reduce_sum, np.ones(4096, np.float16))[0] == 4096  # a running sum would stop at 2048
+    assert reduced(asc.reduce_sum, np.float16([60000, 60000, -30000, 100]))[0] == np.float16(65504 - 29904)
+
+
+def test_mixed_types_are_refused(device):
+    assert "one type throughout" in finding(device, lambda: asc.add(ub(), ub(), ub(asc.float32), 8)).message
+    assert "float type" in finding(device, lambda: asc.exp(ub(), ub(), 8)).message
