@@ -32,7 +32,8 @@ def test_a_command_exits_as_shown(tmp_path, line):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", prose):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:

@@ -180,7 +180,7 @@ def test_rereading_a_constant_is_not_polling(device):
     @asc.jit
     def kernel(address):
         data = gm(address)
-        for _ in range(1000):
+        for _ in [0] * 1000:
             data.get_value(0)
         while data.get_value(1) < 1000:
             data.set_value(1, data.get_value(1) + data.get_value(0))

@@ -315,3 +315,13 @@ def test_an_overrun_can_be_let_through(boot, check, kinds):
 def test_a_bad_launch_is_refused(device, mistake, error, words):
     with pytest.raises(error, match=words):
         mistake(device)
+
+
+def test_overlapping_arrays_keep_the_result_and_a_read_only_one_is_refused(device):
+    data = np.ones(32, np.int32)
+    add_with_queues[1](data[:], data, data[16:], 16, 1)
+    assert data.tolist() == [1] * 16 + [2] * 16
+    with pytest.raises(ValueError, match="read-only"):
+        add_with_queues[1](data, data, np.broadcast_to(np.int32(0), 16), 16, 1)
+    with pytest.raises(TypeError, match="holds bool"):
+        add_with_queues[1](data, data, data > 0, 16, 1)

@@ -69,9 +69,7 @@ class CrossCore:
         def pending(_: int = 0) -> int:
             return max(0, sum(self._completed(mode, flag) for mode in Mode) - wanted + 1)
 
-        core.wait_until(
-            pending, own.news, why=why, plight=why.text if why is Wait.SYNCALL else f"cross-core flag {flag}"
-        )
+        core.wait_until(pending, own.news, why=why, plight=why.text if why is Wait.SYNCALL else self._describe(flag))
         if flag <= LAST_USER_FLAG and (count := pending()) > _MOST_PENDING:
             raise RuleError("limit-exceeded", f"cross-core flag {flag} has {count} signals; it holds {_MOST_PENDING}")
         own.consumed[flag] = wanted
@@ -89,6 +87,12 @@ class CrossCore:
                 self.wait(_AIC_TO_AIVS, Wait.SYNCALL)
         elif members is not (SyncCoreType.AIVOnly if is_aic else SyncCoreType.AICOnly):
             self._meet(_ALL_AICS if is_aic else _ALL_AIVS)
+
+    def _describe(self, flag: int) -> str:
+        partners = "all its cluster's vector cores" if self._core.kind == "aic" else "its cube core"
+        if not self._peers[Mode.CLUSTER]:
+            partners = "a core of the other kind, which only a MIX_AIC_1_* kernel has"
+        return f"cross-core flag {flag}: all cores of its kind set that in mode 0, or in mode 2 {partners}"
 
     def _meet(self, flag: int) -> None:
         self.signal(Mode.SAME_KIND, flag)

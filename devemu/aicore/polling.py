@@ -1,6 +1,9 @@
 """Telling when a kernel only polls GM, so that it can sleep instead of starving the cores beside it."""
 
+import dis
+import functools
 from collections.abc import Hashable
+from types import CodeType
 
 import numpy as np
 
@@ -48,7 +51,7 @@ class PollWatch:
         core = self._core
         frames = tuple((frame.f_lasti, *map(_snapshot, frame.f_locals.values())) for frame in live_users_frames())
         state = hash(frames), self._storage.checksum(), self._cache.checksum()
-        if state not in self._states:
+        if state not in self._states or _only_in_for_loops():
             if len(self._states) < _MOST_STATES:
                 self._states.add(state)
             core.actor.ring_self()  # it may be polling and counting, so let the others run
@@ -71,3 +74,20 @@ def _snapshot(value: object) -> Hashable:
         return value.tobytes() if value.nbytes <= _LARGEST_SPAN else id(value)
     is_plain = isinstance(value, int | float | np.generic | str | list | tuple | dict | set)
     return repr(value if is_plain else getattr(value, "__dict__", None))
+
+
+def _only_in_for_loops() -> bool:
+    """Such loops end by themselves, and their iterators hide how far they have come."""
+    return not any(frame.f_lasti in span for frame in live_users_frames() for span in _while_loops(frame.f_code))
+
+
+@functools.cache
+def _while_loops(code: CodeType) -> list[range]:
+    """The offsets of each loop that jumps back to something other than an iterator."""
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    return [
+        range(jump.argval, jump.offset + 1)
+        for jump in instructions
+        if "JUMP_BACKWARD" in jump.opname
+        and next(each for each in instructions if each.offset >= jump.argval).opname != "FOR_ITER"
+    ]

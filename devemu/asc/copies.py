@@ -68,8 +68,8 @@ def data_copy(
 ) -> None:
     """A count of elements is rounded down to whole 32-byte blocks."""
     element, how = _element_size(dst, src), repeat_params or count
-    if how is None:
-        raise TypeError("data_copy needs a count or DataCopyParams")
+    if how is None or isinstance(how, DataCopyExtParams):
+        raise TypeError("data_copy needs a count or DataCopyParams; DataCopyExtParams are for data_copy_pad")
     if not isinstance(how, DataCopyParams):
         how = DataCopyParams(1, operator.index(how) * element // BLOCK)
     gaps = how.src_stride, how.dst_stride

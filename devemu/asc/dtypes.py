@@ -43,6 +43,8 @@ class DataType:
 
     def _scalar(self, value: Any) -> np.ndarray:
         """As C converts: integers wrap, and a float is cut toward zero."""
+        if isinstance(value, str | bytes):
+            raise TypeError(f"expected a number, not {value!r}")
         if self.is_int():
             return np.array(int(value) % 2**64, np.uint64).astype(self._numpy)
         return np.array(float(value)).astype(self._numpy)

@@ -84,14 +84,16 @@ def sync_all(
         ub_workspace.set_value(0, generation)
         data_copy(gm_workspace[own], ub_workspace, _SLOT)
         counts = gm_workspace._elements(cores * _SLOT, alignment=4)[::_SLOT]
-        _await_gm(lambda: counts.min() >= generation)
+        _await_gm(lambda: counts.min() >= generation, cores)
         data_copy(ub_workspace, gm_workspace, cores * _SLOT)
     return None
 
 
-def _await_gm(holds: Callable[[], object]) -> None:
+def _await_gm(holds: Callable[[], object], members: int) -> None:
     core = this_block().core
-    core.wait_until(lambda _: holds(), core.header.gm_writes, why=Wait.SYNCALL, plight=Wait.SYNCALL.text)
+    core.wait_until(
+        lambda _: holds(), core.header.gm_writes, why=Wait.SYNCALL, plight=f"all {members} members of a soft barrier"
+    )
 
 
 def set_ffts_base_addr(address: int | GlobalAddress) -> None:
@@ -119,7 +121,7 @@ def syncall(
     counter = core.header.memory.counters(workspace._pointer.address, 1)
     target = (counter.fetch_add(0, 1) // count + 1) * count
     core.announce_write()
-    _await_gm(lambda: counter.load(0) >= target)
+    _await_gm(lambda: counter.load(0) >= target, count)
 
 
 def send_message(word: int) -> None:

@@ -1,5 +1,6 @@
 """Preparing a direct launch of a kernel."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
@@ -16,6 +17,7 @@ from devemu.profile.shape import whole_number
 from devemu.profile.spec import Profile
 
 MAX_BLOCKS = 65535
+_ELEMENT_TYPE = re.compile(r"u?int(8|16|32|64)|bfloat16|float(16|32|64)")
 
 
 @runtime_checkable
@@ -44,7 +46,7 @@ class DirectLaunch:
         if not isinstance(kernel, Kernel):
             raise TypeError(f"a launch needs a kernel, marked with @asc.jit, not {kernel!r}")
         self._gm = gm
-        self._copies: dict[int, tuple[np.ndarray, Tensor]] = {}
+        self._copies: list[tuple[np.ndarray, Tensor, str]] = []
         blocks = whole_number("blocks", blocks, 1, MAX_BLOCKS)
         kind, args, keywords = kernel._bind(args, keywords, self._to_device)
         geometry = Geometry.of(kind, blocks)
@@ -60,6 +62,8 @@ class DirectLaunch:
         self.job = Job(geometry, cores, bytes(DeviceTask.size), {0: shipment}, residents, lambda _: kernel.__name__)
 
     def _to_device(self, name: str, value: Any) -> Any:
+        if isinstance(value, Tensor | np.ndarray) and not _ELEMENT_TYPE.fullmatch(value.dtype.name):
+            raise TypeError(f"{name} holds {value.dtype}, which is no type of a core's")
         if isinstance(value, Tensor | int | float | np.generic):
             return value
         if not isinstance(value, np.ndarray):
@@ -69,13 +73,23 @@ class DirectLaunch:
             )
         if not value.size:
             raise InputError(f"{name} is an empty array")
-        if id(value) not in self._copies:
-            tensor = Tensor(self._gm, value.shape, value.dtype.newbyteorder("="))
-            tensor.write(value)
-            self._copies[id(value)] = value, tensor
-        return self._copies[id(value)][1]
+        for array, tensor, _ in self._copies:
+            if array.__array_interface__ == value.__array_interface__:
+                return tensor
+        tensor = Tensor(self._gm, value.shape, value.dtype.newbyteorder("="))
+        tensor.write(value)
+        self._copies.append((value, tensor, name))
+        return tensor
 
     def copy_back(self) -> None:
-        for array, tensor in self._copies.values():
-            if array.flags.writeable:
-                array[...] = tensor._view
+        """Only what the kernel has changed, so that an input cannot undo an output that overlaps it."""
+        changes = []
+        for array, tensor, name in self._copies:
+            bits = f"u{array.itemsize}"
+            changed = tensor._view.view(bits) != array.astype(tensor.dtype, copy=False).view(bits)
+            if changed.any():
+                if not array.flags.writeable:
+                    raise InputError(f"the kernel wrote to {name}, which is a read-only array")
+                changes.append((array, tensor._view, changed))
+        for array, values, changed in changes:
+            np.copyto(array, values, where=changed)

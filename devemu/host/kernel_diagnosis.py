@@ -40,7 +40,7 @@ def _absentees(evidence: Evidence, blocked: dict[int, Wait]) -> Iterator[str]:
     unstarted = {block for first in stuck for block in range(first + wave, geometry.blocks, wave)}
     if unstarted:
         yield (
-            f"Blocks {show_ids(unstarted)} cannot start before those end: "
+            f"Block{'s' * (len(unstarted) > 1)} {show_ids(unstarted)} cannot start before those end: "
             f"the launch has {geometry.blocks} blocks, and only {wave} run at once."
         )
     ended = [actor for actor in evidence.working_cores() if actor not in blocked]
