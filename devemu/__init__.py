@@ -10,34 +10,54 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from devemu import asc, ops
     from devemu.aicore.core import core_id, core_kind, printf
+    from devemu.exploring.allocation import explore
+    from devemu.exploring.protocol import explore_protocol
+    from devemu.exploring.results import Counterexample, Exploration
     from devemu.findings import DeviceError, Finding
     from devemu.host.device import Device, Submission
     from devemu.host.graph import Graph, Leaf
+    from devemu.host.policy_files import builtin_policy
     from devemu.host.results import PrintLine, Result, ThreadResult
     from devemu.host.tensor import Tensor
     from devemu.machine.calls import Signal
+    from devemu.runtime.policies.base import Policy, Shared
+    from devemu.runtime.thread import Thread
 
 __all__ = [
+    "Counterexample",
     "Device",
     "DeviceError",
+    "Exploration",
     "Finding",
     "Graph",
     "Leaf",
+    "Policy",
     "PrintLine",
     "Result",
+    "Shared",
     "Signal",
     "Submission",
     "Tensor",
+    "Thread",
     "ThreadResult",
     "asc",
+    "builtin_policy",
     "core_id",
     "core_kind",
+    "explore",
+    "explore_protocol",
     "ops",
     "printf",
 ]
 
 _HOMES = {
     "aicore.core": ("core_id", "core_kind", "printf"),
+    "exploring.allocation": ("explore",),
+    "exploring.protocol": ("explore_protocol",),
+    "exploring.results": ("Counterexample", "Exploration"),
+    "host.policy_files": ("builtin_policy",),
+    "runtime.policies.base": ("Policy", "Shared"),
+    "runtime.thread": ("Thread",),
     "findings": ("DeviceError", "Finding"),
     "host.device": ("Device", "Submission"),
     "host.graph": ("Graph", "Leaf"),

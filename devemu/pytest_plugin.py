@@ -21,6 +21,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME|PATH",
         help="the chip of the `device` fixture; repeat it to run each such test on each chip (default: dav3510)",
     )
+    parser.getgroup("devemu").addoption(
+        "--devemu-engine",
+        action="append",
+        default=[],
+        choices=["process", "sim"],
+        help="the engine of the `device` fixture; repeat it to run each such test on both (default: process)",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -47,15 +54,21 @@ def _marked(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if "_devemu_profile" in metafunc.fixturenames:
-        profiles = _marked(metafunc.definition).get("profile", metafunc.config.getoption("devemu_profile"))
-        if isinstance(profiles, list | tuple) and profiles:
-            metafunc.parametrize("_devemu_profile", list(dict.fromkeys(profiles)), indirect=True, ids=str)
+    for keyword in ("profile", "engine"):
+        if f"_devemu_{keyword}" in metafunc.fixturenames:
+            values = _marked(metafunc.definition).get(keyword, metafunc.config.getoption(f"devemu_{keyword}"))
+            if isinstance(values, list | tuple) and values:
+                metafunc.parametrize(f"_devemu_{keyword}", list(dict.fromkeys(values)), indirect=True, ids=str)
 
 
 @pytest.fixture
 def _devemu_profile(request: pytest.FixtureRequest) -> Any:
     return getattr(request, "param", "dav3510")
+
+
+@pytest.fixture
+def _devemu_engine(request: pytest.FixtureRequest) -> Any:
+    return getattr(request, "param", "process")
 
 
 @pytest.fixture(scope="session")
@@ -69,11 +82,14 @@ def _devemu_bench() -> "Iterator[Bench]":
 
 
 @pytest.fixture
-def device(request: pytest.FixtureRequest, _devemu_bench: "Bench", _devemu_profile: Any) -> "Iterator[Device]":
+def device(
+    request: pytest.FixtureRequest, _devemu_bench: "Bench", _devemu_profile: Any, _devemu_engine: Any
+) -> "Iterator[Device]":
     """A ready `devemu.Device`, as after power-on."""
     keywords = _marked(request.node)
-    if isinstance(keywords.get("profile", []), list | tuple):
-        keywords["profile"] = _devemu_profile
+    for keyword, value in (("profile", _devemu_profile), ("engine", _devemu_engine)):
+        if isinstance(keywords.get(keyword, []), list | tuple):
+            keywords[keyword] = value
     leased = request.node.stash[_LEASED] = _devemu_bench.lease(**keywords)
     yield leased
     del request.node.stash[_LEASED]

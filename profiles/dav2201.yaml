@@ -38,6 +38,10 @@ launch:
 allocation:                     # the chip as the runtime takes it to be
   policy: cluster-window
   cluster_bounds: [4-7, 12-15]  # the second belongs to an A3's other die
+  window: 50 us                 # upstream's becomes 1 ms with INFO logging, and 2 ms with DEBUG
+  ctrl_window: 100 us           # and this 2 ms and 3 ms
+  lone_ctrl_window: 55 ms
+  ctrl_verdict: 1 s
 
 runtime:
   ring_depth: 4

@@ -37,6 +37,11 @@ launch:
 
 allocation:
   policy: die-quota
+  die0_max_cpu: [[6, 4], [7, 5]]
+  window: 50 us                 # upstream's becomes 5 s with INFO or DEBUG logging
+  ctrl_window: 100 us
+  lone_ctrl_window: 55 ms
+  ctrl_verdict: 1 s
 
 runtime:
   ring_depth: 4

@@ -12,7 +12,9 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def boot():
+def boot(_devemu_engine):
     """Makes devices of the test's own, and closes them after it."""
     with ExitStack() as stack:
-        yield lambda *args, **keywords: stack.enter_context(closing(devemu.Device(*args, **keywords)))
+        yield lambda *args, **keywords: stack.enter_context(
+            closing(devemu.Device(*args, engine=_devemu_engine, **keywords))
+        )

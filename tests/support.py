@@ -12,6 +12,7 @@ import pytest
 import devemu
 
 ROOT = Path(__file__).parent.parent
+on_processes = pytest.mark.devemu(engine=["process"])
 
 
 def vectors(name):

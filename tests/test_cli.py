@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from support import Gate, alive, chain, cli, cli_json, eventually, wide
+from support import Gate, alive, chain, cli, cli_json, eventually, on_processes, wide
 
 import devemu
 from devemu.workloads.demo import Demo
@@ -112,6 +112,7 @@ def test_a_long_run_in_a_terminal_shows_progress_and_ctrl_c_ends_it():
     assert not alive(processes)
 
 
+@on_processes
 def test_ps_and_inspect_show_a_full_ring_that_pushes_back(boot, tmp_path):
     device, gate = boot("dav2201"), Gate(tmp_path)
     pid = device.run(wide(1)).threads[2].pid
@@ -132,6 +133,7 @@ def test_ps_and_inspect_show_a_full_ring_that_pushes_back(boot, tmp_path):
     assert [each.wait().leaves for each in submissions] == [3] + [1] * 6
 
 
+@on_processes
 def test_inspect_shows_the_mask_of_a_stuck_device(boot):
     device = boot()
     pid = device.run(wide(1)).threads[0].pid

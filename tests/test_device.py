@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import Gate, alive, chain, failure, family, nothing, wide
+from support import Gate, alive, chain, failure, family, nothing, on_processes, wide
 
 import devemu
 
@@ -105,6 +105,7 @@ def test_submitted_rounds_run_in_order_past_the_streams_depth(device):
     assert [each.wait().round for each in reversed(submissions)] == list(range(70, 0, -1))
 
 
+@on_processes
 def test_a_device_outlives_the_thread_that_made_it_and_serves_several(boot):
     with ThreadPoolExecutor(1) as maker:
         device = maker.submit(boot).result()
@@ -112,6 +113,7 @@ def test_a_device_outlives_the_thread_that_made_it_and_serves_several(boot):
         assert list(users.map(lambda leaves: device.run(wide(leaves)).leaves, range(12))) == list(range(12))
 
 
+@on_processes
 def test_closing_ends_every_process_and_keeps_tensors(boot):
     device = boot()
     tensor, processes = device.tensor([1, 2]), family(device.run(wide(1)))
@@ -137,6 +139,7 @@ def test_leaving_the_block_waits_and_raises_an_unread_error():
         device.submit(chain(lambda: 1 / 0))
 
 
+@on_processes
 def test_many_rounds_touch_no_new_shared_memory(device):
     def touched(result):
         links = Path(f"/proc/{result.threads[0].pid}/fd").iterdir()
@@ -226,6 +229,7 @@ def test_bad_arguments_are_refused(device, mistake, error, words):
         mistake(device)
 
 
+@on_processes
 def test_a_module_that_a_leaf_imports_is_read_again_after_an_edit(device, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     out = device.tensor([0])
@@ -246,6 +250,7 @@ def test_polling_does_not_time_out_a_wait_for_the_hosts_signal(device):
     assert submission.wait().leaves == 2
 
 
+@on_processes
 def test_another_thread_can_close_a_device_that_is_being_waited_for(boot, tmp_path):
     device, gate = boot(), Gate(tmp_path)
     with ThreadPoolExecutor(1) as pool:

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from support import ROOT, Gate, alive, chain, eventually, failure, family, kinds, nothing, statuses, wide
+from support import ROOT, Gate, alive, chain, eventually, failure, family, kinds, nothing, on_processes, statuses, wide
 
 import devemu
 
@@ -99,6 +99,7 @@ def test_a_second_fault_finds_the_reset_done(boot):
     assert logged(error, "ResetRegAll") == logged(error, "already reset") == 1
 
 
+@on_processes
 def test_outside_a_round_the_original_handler_is_called(boot):
     device = boot(settings=INFO)
     result = device.run(wide(1))
@@ -126,6 +127,7 @@ def overflow_the_stack():
 @pytest.mark.parametrize(
     ("leaf", "words"), [(read_null, "SIGSEGV at address 0x0"), (overflow_the_stack, "SIGSEGV"), (os.abort, "SIGABRT")]
 )
+@on_processes
 def test_a_true_fault_in_a_cores_process(boot, leaf, words):
     device = boot(settings=INFO)
     error = failure(device, chain(nothing, lambda: leaf(), nothing))
@@ -137,6 +139,7 @@ def test_a_true_fault_in_a_cores_process(boot, leaf, words):
     assert device.run(wide(5)).leaves == 5
 
 
+@on_processes
 def test_a_leaf_that_ends_its_process(device):
     error = failure(device, chain(lambda: os._exit(7)))
     assert kinds(error) == ["process-died"]
@@ -145,6 +148,7 @@ def test_a_leaf_that_ends_its_process(device):
 
 
 @pytest.mark.parametrize("victim", ["boot", "ctrl", "sche-0", "cores-0", "signals"])
+@on_processes
 def test_killing_any_process_ends_the_others_and_the_device_recovers(boot, tmp_path, victim):
     device, gate = boot(), Gate(tmp_path)
     processes = family(device.run(wide(1)))

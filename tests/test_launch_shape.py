@@ -1,6 +1,6 @@
 import psutil
 import pytest
-from support import family, indices, wide
+from support import family, indices, on_processes, wide
 
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import launch_shape
@@ -50,6 +50,7 @@ def test_ctrl_block_num_changes_the_cores_but_not_the_schedulers(device):
         assert result.leaves == 50
 
 
+@on_processes
 def test_each_thread_is_a_named_pinned_process(boot):
     result = boot().run(wide(1), cpus=[3, 4, 5, 6, 7, 8, 9])
     allowed = psutil.Process().cpu_affinity()
@@ -64,6 +65,7 @@ def test_each_thread_is_a_named_pinned_process(boot):
     assert "devemu-cores-0" in [process.name() for process in family(result)]
 
 
+@on_processes
 def test_a_device_keeps_to_the_host_cpus_it_is_given(boot):
     cpu = psutil.Process().cpu_affinity()[-1]
     result = boot(host_cpus=[cpu]).run(wide(200))

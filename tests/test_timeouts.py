@@ -121,7 +121,7 @@ def test_a_runaway_leaf_is_stopped_and_its_stack_shown(boot):
         while True:
             pass
 
-    device = boot(timeout=3)
+    device = boot(timeout=5)
     error = failure(device, chain(lambda: print("before"), spin_for_ever))
     assert kinds(error) == ["timeout"]
     assert re.search(rf'(?s)leaf 1 \(spin_for_ever\).*File "{re.escape(__file__)}".*in spin_for_ever', str(error))

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from devemu.cli.debugging import inspect, ps
+from devemu.cli.explore import explore
 from devemu.cli.run import run
 from devemu.findings import InputError
 
@@ -24,7 +25,9 @@ class _RunByDefault(click.Group):
             formatter.write_dl([record for param in run.params if (record := param.get_help_record(ctx))])
 
 
-@click.group(cls=_RunByDefault, commands=[run, ps, inspect], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_RunByDefault, commands=[run, explore, ps, inspect], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="devemu")
 def devemu() -> None:
     """Emulate the Ascend NPU's device runtime on real processes.

@@ -36,7 +36,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
 
 chip = _together(
     click.option("--profile", default="dav3510", show_default=True, metavar="NAME|PATH", help="The chip."),
-    click.option("--policy", metavar="NAME", help="The thread-allocation policy, in place of the profile's."),
+    click.option(
+        "--policy", metavar="NAME|FILE.py:CLASS", help="The thread-allocation policy, in place of the profile's."
+    ),
     click.option(
         "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_settings, help="Change a profile key."
     ),
@@ -56,4 +58,7 @@ shape = _together(
     click.option("--max-aicpu", type=int, metavar="M", help="What if it passed M as maxAicpuNum?"),
 )
 
+seed = click.option(
+    "--seed", type=int, default=0, metavar="N", help="Fixes what is random: placement, and simulated schedules."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")

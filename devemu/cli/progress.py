@@ -11,18 +11,17 @@ _PATIENCE_SECONDS = 1.0
 
 
 class ProgressBar:
-    def __init__(self, total: int, unit: str, wanted: bool = True) -> None:
-        self._total = total
+    def __init__(self, unit: str, wanted: bool = True) -> None:
         self._unit = unit
         self._due = time.monotonic() + _PATIENCE_SECONDS if wanted and sys.stderr.isatty() else float("inf")
         self._bar: Progress | None = None
 
-    def show(self, completed: int) -> None:
+    def show(self, completed: int, total: int) -> None:
         now = time.monotonic()
         if now >= self._due:
             self._due = now + 0.1
             self._bar = self._bar or self._open()
-            self._bar.update(self._bar.task_ids[0], completed=completed, refresh=True)
+            self._bar.update(self._bar.task_ids[0], completed=completed, total=total, refresh=True)
 
     def _open(self) -> "Progress":
         from rich.console import Console
@@ -30,7 +29,7 @@ class ProgressBar:
 
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
-        bar.add_task(self._unit, total=self._total)
+        bar.add_task(self._unit)
         bar.start()
         return bar
 

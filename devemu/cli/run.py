@@ -9,7 +9,7 @@ from devemu.cli import options
 
 MAX_LEAVES = 10_000_000
 _KERNELS = ("syncall", "exponential")
-_GRAPH_OPTIONS = ("block_dim", "cpus", "schedulers", "threads", "max_aicpu", "rounds", "faults")
+_GRAPH_OPTIONS = ("block_dim", "cpus", "schedulers", "threads", "max_aicpu", "rounds", "faults", "schedules")
 _OWN_OPTIONS = {
     "syncall": ("no_barrier",),
     "exponential": ("count", "dtype", "lambd", "rng_seed", "offset", "sm_count", "save"),
@@ -23,6 +23,22 @@ _OWN_OPTIONS = {
 )
 @options.chip
 @options.shape
+@click.option(
+    "--engine",
+    type=click.Choice(["process", "sim"]),
+    default="process",
+    help="sim runs all in this process, repeatably.  [default: process]",
+)
+@click.option(
+    "--placement",
+    type=click.Choice(["fixed", "random", "late"]),
+    default="fixed",
+    help="Where threads land without --cpus; late is random, with some threads late.",
+)
+@options.seed
+@click.option(
+    "--schedule", "schedules", multiple=True, metavar="STEPS", help="Replay a schedule from explore. Once per round."
+)
 @click.option("--rounds", type=click.IntRange(1), metavar="R", help="Graph launches, all on one device.")
 @click.option(
     "--leaves", type=click.IntRange(1, MAX_LEAVES), metavar="N", help="Size of wide, chain or layered.  [default: 4000]"

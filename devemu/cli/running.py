@@ -11,8 +11,8 @@ import click
 
 from devemu.cli.progress import ProgressBar
 from devemu.findings import DeviceError, Finding, InputError
-from devemu.host.device import DEFAULT_TIMEOUT, Device
-from devemu.host.placement import place
+from devemu.host.device import DEFAULT_TIMEOUT, Device, EngineName
+from devemu.host.placement import PlacementName, place
 from devemu.host.results import Result
 from devemu.host.text import harmless
 from devemu.machine.kernels import CheckMode
@@ -41,6 +41,10 @@ class Request:
     max_aicpu: int | None
     rounds: int | None
     check: CheckMode
+    engine: EngineName
+    placement: PlacementName
+    seed: int
+    schedules: tuple[str, ...]
     faults: tuple[str, ...]
     timeout: float | None
     as_json: bool
@@ -54,7 +58,16 @@ def execute(request: Request) -> int:
     profile = load_profile(request.profile, settings)
     launches, rounds = _plan(request, profile)
     timeout = DEFAULT_TIMEOUT if request.timeout is None else request.timeout
-    with Device(profile, policy=request.policy, check=request.check, timeout=timeout, faults=request.faults) as device:
+    with Device(
+        profile,
+        engine=request.engine,
+        placement=request.placement,
+        seed=request.seed,
+        policy=request.policy,
+        check=request.check,
+        timeout=timeout,
+        faults=request.faults,
+    ) as device:
         outcome = Outcome(profile, device.policy, "")
         recorder = _Recorder(outcome, bool(request.verbose))
         if request.workload not in ("syncall", "exponential"):
@@ -127,7 +140,11 @@ def _plan(request: Request, profile: Profile) -> tuple[list[dict[str, Any]], int
         launches = [{"block_dim": block_dim} for block_dim in showcase_block_dims(profile)]
     for launch in launches:
         place(profile, **launch)  # refuses a bad one before anything starts
-    return launches, request.rounds or len(launches)
+    rounds = request.rounds or len(launches)
+    if len(request.schedules) > rounds:
+        raise InputError(f"--schedule is given for {len(request.schedules)} rounds, but there are {rounds}")
+    scheduled = [launches[min(at, len(launches) - 1)] | {"schedule": each} for at, each in enumerate(request.schedules)]
+    return scheduled + (launches[len(scheduled) :] or launches[-1:]), rounds
 
 
 def _workload(request: Request, device: Device) -> GraphWorkload:
@@ -142,13 +159,13 @@ def _run_rounds(
 ) -> Iterator[Result]:
     """Up to and including the first that fails."""
     leaves = len(workload.graph)
-    with closing(ProgressBar(rounds * leaves, "leaves", show_progress)) as progress:
+    with closing(ProgressBar("leaves", show_progress)) as progress:
         for finished in range(rounds):
             workload.prepare()
             submission = device.submit(workload.graph, **launches[min(finished, len(launches) - 1)])
             while not submission.done(0.1):
-                progress.show(finished * leaves + submission.leaves_done)
-            progress.show((finished + 1) * leaves)
+                progress.show(finished * leaves + submission.leaves_done, rounds * leaves)
+            progress.show((finished + 1) * leaves, rounds * leaves)
             try:
                 result = submission.wait()
             except DeviceError as error:

@@ -62,6 +62,10 @@ class Engine(ABC):
     @abstractmethod
     def seat(self, actor: int) -> Seat: ...
 
+    def thread_id(self, actor: int) -> int:
+        """For the log."""
+        return self.seat(actor).pid
+
     @abstractmethod
     def death(self) -> Death | None:
         """The first since `start`."""

@@ -4,35 +4,40 @@ import math
 import os
 import weakref
 from collections.abc import Iterable, Mapping
+from functools import partial
 from types import TracebackType
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from devemu.engines.base import Engine
 from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
+from devemu.engines.simulation.strategies import RandomWalk, Strategy
 from devemu.findings import DeviceError, InputError
 from devemu.host.direct import DirectLaunch, Kernel
 from devemu.host.driver import Driver, Job
 from devemu.host.fault_specs import parse_fault
 from devemu.host.graph import Graph
 from devemu.host.image import image_of, ship_calls
-from devemu.host.placement import place, placement_notes
+from devemu.host.placement import DeviceOs, PlacementName, place, placement_notes
+from devemu.host.policy_files import find_policy
 from devemu.host.results import Result
+from devemu.host.schedules import parse_schedule
 from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Resident, Tensor
 from devemu.machine.calls import Signal
 from devemu.machine.kernels import CheckMode
-from devemu.profile.loading import did_you_mean, load_profile
-from devemu.profile.shape import checked_block_dim
+from devemu.profile.loading import load_profile
+from devemu.profile.shape import checked_block_dim, whole_number
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
-from devemu.runtime.policies import BUILTIN
 from devemu.runtime.policies.base import Placement, Policy
 from devemu.runtime.system import Configuration
 
 DEFAULT_TIMEOUT = 600.0
+EngineName = Literal["process", "sim"]
 
 current_devices: list["Device"] = []
 """Those of the open `with` blocks, the innermost last."""
@@ -78,7 +83,10 @@ class Device:
         self,
         profile: str | os.PathLike[str] | Profile = "dav3510",
         *,
-        policy: str | None = None,
+        engine: EngineName = "process",
+        policy: str | type[Policy] | None = None,
+        placement: PlacementName = "fixed",
+        seed: int = 0,
         check: CheckMode = "error",
         timeout: float | None = DEFAULT_TIMEOUT,
         settings: Mapping[str, object] | None = None,
@@ -87,7 +95,9 @@ class Device:
     ) -> None:
         """
         profile: a built-in name, the path of a YAML file, or another device's `profile`.
-        policy: the thread-allocation policy, in place of the profile's.
+        engine: "process", or "sim" to run everything in this process, in an order that `seed` fixes.
+        policy: the thread-allocation policy, in place of the profile's: a name, FILE.py:CLASS, or a class.
+        placement: where threads land when no CPUs are named: "fixed", "random" or "late", drawn by `seed`.
         check: what a kernel's overrun of a tensor, or its misaligned access, is: "error", "warn" or "off".
         timeout: seconds of wall time that the host waits for one launch; None for no limit.
         settings: values for the profile's dotted keys, such as {"switches.double_issue": False}.
@@ -97,22 +107,32 @@ class Device:
         if isinstance(profile, Profile) and settings:
             raise InputError("settings go with a profile's name or path, not with a loaded profile")
         self._profile = profile if isinstance(profile, Profile) else load_profile(profile, settings)
-        self._policy = _find_policy(policy or self._profile.allocation.policy)
+        self._policy = find_policy(policy, self._profile.allocation.policy)
+        self._new_os = partial(DeviceOs, self._profile, placement, whole_number("seed", seed, -(2**63), 2**64))
+        self._os = self._new_os()
         self._faults = tuple(
             parse_fault(each, self._profile) for each in ([faults] if isinstance(faults, str) else faults)
         )
         if check not in get_args(CheckMode):
             raise InputError(f"check must be 'error', 'warn' or 'off', not {check!r}")
         configuration = Configuration(self._profile, self._policy, self._faults, check)
-        timeout = _checked_timeout(timeout)
-        engine = ProcessEngine(configuration, ship(configuration, None, []), _checked_host_cpus(host_cpus))
+        timeout = checked_timeout(timeout)
+        if engine not in get_args(EngineName):
+            raise InputError(f"engine must be 'process' or 'sim', not {engine!r}")
+        runner: Engine
+        if engine == "sim":
+            from devemu.engines.simulation.engine import SimulationEngine
+
+            runner = SimulationEngine(configuration, self._strategy(seed), timeout)
+        else:
+            runner = ProcessEngine(configuration, ship(configuration, None, []), _checked_host_cpus(host_cpus))
         self._launch_defaults: dict[str, Any] = {}
         self._unchecked: list[Submission] = []
-        self._open: Driver | None = Driver(engine, timeout)
+        self._open: Driver | None = Driver(runner, timeout)
         self._open.gm.device = weakref.ref(self)
         self._finalizer = weakref.finalize(self, self._open.close)
         try:
-            self._open.boot(len(self._place().cpus))
+            self._open.boot(place(self._profile, self._policy).shape.threads)
         except BaseException:
             self.close()
             raise
@@ -154,12 +174,13 @@ class Device:
         threads: int | None = None,
         max_aicpu: int | None = None,
         ctrl_block_num: int | None = None,
+        schedule: str | None = None,
     ) -> Result:
         """`submit`, then wait."""
         placement = self._place(
             block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
         )
-        return self._submit(self._graph_job(graph, placement, ctrl_block_num)).wait()
+        return self._submit(self._graph_job(graph, placement, ctrl_block_num, schedule)).wait()
 
     def submit(
         self,
@@ -171,6 +192,7 @@ class Device:
         threads: int | None = None,
         max_aicpu: int | None = None,
         ctrl_block_num: int | None = None,
+        schedule: str | None = None,
     ) -> Submission:
         """Queue one round and return, unless 64 launches are outstanding already.
 
@@ -178,11 +200,12 @@ class Device:
         cpus: the device CPU of each thread, which also sets their number.
         schedulers, threads, max_aicpu: replace the host's arithmetic for S, N and maxAicpuNum.
         ctrl_block_num: launch so many cube cores instead, but keep the program and its schedulers.
+        schedule: the order of the threads' steps in allocation, as `explore` prints it.
         """
         placement = self._place(
             block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
         )
-        submission = self._submit(self._graph_job(graph, placement, ctrl_block_num))
+        submission = self._submit(self._graph_job(graph, placement, ctrl_block_num, schedule))
         if len(self._unchecked) % 64 == 63:
             self._unchecked = [each for each in self._unchecked if _may_hide_an_error(each)]
         self._unchecked.append(submission)
@@ -217,6 +240,7 @@ class Device:
     def reset(self) -> None:
         """Stop what is outstanding, and start again from round 1 as after power-on. Tensors stay."""
         self._driver.reset()
+        self._os = self._new_os()
         self._unchecked.clear()
 
     def close(self) -> None:
@@ -242,7 +266,13 @@ class Device:
 
     def _place(self, **asked: Any) -> Placement:
         given = {name: value for name, value in asked.items() if value is not None}
-        return place(self._profile, self._driver.system.policy, **self._launch_defaults | given)
+        given = self._launch_defaults | given
+        placement = place(self._profile, self._policy, **given)
+        return placement if "cpus" in given else self._os.land(placement)
+
+    @staticmethod
+    def _strategy(seed: int) -> Strategy:
+        return RandomWalk(seed)
 
     def _recent_results(self) -> list[Result]:
         return list(self._open.recent) if self._open else []
@@ -251,7 +281,7 @@ class Device:
         self._driver.submit(job)
         return Submission(self._driver, job)
 
-    def _graph_job(self, graph: Graph, placement: Placement, ctrl_block_num: int | None) -> Job:
+    def _graph_job(self, graph: Graph, placement: Placement, ctrl_block_num: int | None, schedule: str | None) -> Job:
         if not isinstance(graph, Graph):
             raise TypeError(f"expected a Graph, not {graph!r}")
         blocks = placement.shape.block_dim
@@ -269,6 +299,8 @@ class Device:
             residents,
             lambda position: graph._describe(int(image.order[position])),
             placement_notes(self._profile, placement.cpus),
+            schedule=parse_schedule(schedule, placement.shape.threads) if schedule else b"",
+            delays=self._os.delays(placement.shape.threads),
             awaits_signals=bool(graph._awaited),
         )
 
@@ -278,15 +310,7 @@ def _may_hide_an_error(submission: Submission) -> bool:
     return not submission._collected and not (result and result.ok)
 
 
-def _find_policy(name: str) -> type[Policy]:
-    if name not in BUILTIN:
-        raise InputError(
-            f"unknown policy {name!r}" + (did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}")
-        )
-    return BUILTIN[name]
-
-
-def _checked_timeout(timeout: float | None) -> float | None:
+def checked_timeout(timeout: float | None) -> float | None:
     if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float)):
         raise TypeError(f"timeout must be a number of seconds or None, not {timeout!r}")
     if timeout is not None and (timeout <= 0 or math.isnan(timeout)):

@@ -25,7 +25,7 @@ from devemu.machine.records import LINE, align
 from devemu.profile.shape import Shape
 from devemu.runtime.entry import power_on
 from devemu.runtime.policies.base import Placement
-from devemu.runtime.ring import program_size
+from devemu.runtime.ring import load_program, program_size
 from devemu.runtime.streams import Streams
 
 _SLICE_SECONDS = 0.1
@@ -52,6 +52,8 @@ class Job:
     address: int = 0
     submitted_at: int = 0
     awaits_signals: bool = False
+    schedule: bytes = b""
+    delays: list[int] = field(default_factory=list)
     overdue_at: float | None = None
     result: Result | None = None
 
@@ -151,6 +153,8 @@ class Driver:
         launch.streams_left.store(3 if job.round else 1)
         if isinstance(job.plan, Placement):
             self._fill_round(launch, job.plan)
+            launch.threads.column("delay")[: len(job.delays)] = job.delays
+            launch.schedule[: len(job.schedule)], launch.schedule_length = job.schedule, len(job.schedule)
 
     def _fill_round(self, launch: Launch, placement: Placement) -> None:
         profile, cpus = self.system.profile, placement.cpus
@@ -167,15 +171,9 @@ class Driver:
             report.cpu, report.index, report.status = cpu, NOT_YET, NOT_YET
 
     def _new_program(self, shape: Shape) -> tuple[Program, int]:
-        profile, memory = self.system.profile, self.system.memory
-        size = program_size(profile.runtime, shape.schedulers)
-        program = Program(memory, self._allocate(size))
-        memory.clear(program.address, size)
-        args = program.args
-        args.nr_aic, args.nr_aiv, args.nr_valid_aic = (profile.cores.slots, 2 * profile.cores.slots, shape.block_dim)
-        args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num = (shape.threads, shape.schedulers, shape.max_aicpu)
-        args.arch, args.ring = profile.arch, program.address + Program.size
-        return program, shape.block_dim
+        profile = self.system.profile
+        address = self._allocate(program_size(profile.runtime, shape.schedulers))
+        return load_program(self.system.memory, address, profile, shape), shape.block_dim
 
     def wait(self, job: Job, seconds: float | None = None) -> bool:
         """Return whether the job has its result, after at most about `seconds` of wall time."""

@@ -139,7 +139,7 @@ class Evidence:
             records += [Logged(HOST, now, Level.INFO, "DumpAicoreLog", line) for line in self.printed[0]]
         return [
             f"[{record.level.name}] AICPU {record.time / 1e9:.6f} "
-            f"{self._engine.seat(record.actor).pid} {record.function}\n"
+            f"{self._engine.thread_id(record.actor)} {record.function}\n"
             f'"{f"ErrCode: {record.code}! " if record.code else ""}{record.message}"'
             for record in records
         ]

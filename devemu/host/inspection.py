@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from devemu.aicore.print_format import HEADER_SIZE, decode
-from devemu.engines.processes.block import MEMFD_NAME, map_block
+from devemu.engines.block import MEMFD_NAME, map_block
 from devemu.engines.processes.plan import BOOT_NAME
 from devemu.findings import InputError
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, STAND_IN

@@ -1,8 +1,10 @@
 """From what a user asks of a launch to its shape and its threads' CPUs."""
 
+import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Literal, get_args
 
 from devemu.findings import InputError
 from devemu.profile.shape import checked_cpus, default_placement, launch_shape
@@ -10,10 +12,37 @@ from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import Placement, Policy
 
+PlacementName = Literal["fixed", "random", "late"]
+_LATEST_START = 200_000
+
+
+class DeviceOs:
+    """Draws where threads land and when they start."""
+
+    def __init__(self, profile: Profile, habit: PlacementName, seed: int) -> None:
+        if habit not in get_args(PlacementName):
+            raise InputError(f"placement must be 'fixed', 'random' or 'late', not {habit!r}")
+        self._pool = profile.aicpu.cpus
+        self._habit = habit
+        self._chance = random.Random(seed)
+
+    def land(self, placement: Placement) -> Placement:
+        """Distinct CPUs while they last. ctrl takes one of those that are left."""
+        if self._habit == "fixed":
+            return placement
+        threads = placement.shape.threads
+        cpus = self._chance.sample(self._pool, min(threads, len(self._pool)))
+        return replace(placement, cpus=(*cpus, *self._chance.choices(self._pool, k=threads - len(cpus))))
+
+    def delays(self, threads: int) -> list[int]:
+        """In nanoseconds."""
+        is_late = [self._habit == "late" and self._chance.random() < 0.25 for _ in range(threads)]
+        return [self._chance.randrange(_LATEST_START) if late else 0 for late in is_late]
+
 
 def place(
     profile: Profile,
-    policy: Policy | None = None,
+    policy: type[Policy] | None = None,
     block_dim: int | None = None,
     cpus: Iterable[int] | None = None,
     schedulers: int | None = None,
@@ -26,7 +55,7 @@ def place(
     threads = len(listed) if listed else threads
     shape = launch_shape(profile, block_dim, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu)
     if policy and threads is None:
-        shape = replace(shape, threads=policy.threads_for(shape))
+        shape = replace(shape, threads=policy.threads_for(profile, shape))
     return Placement(shape, listed or default_placement(profile, shape.threads))
 
 

@@ -56,8 +56,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def load_calls(memory: Memory, shipment: bytes | memoryview) -> Any:
-    token = _loading_onto.set(memory)
+def load_calls(memory: Memory | None, shipment: bytes | memoryview) -> Any:
+    token = memory and _loading_onto.set(memory)
     try:
         search_path, payload = pickle.loads(shipment)
         if missing := [entry for entry in search_path if entry not in sys.path]:
@@ -65,7 +65,8 @@ def load_calls(memory: Memory, shipment: bytes | memoryview) -> Any:
             importlib.invalidate_caches()
         return pickle.loads(payload)
     finally:
-        _loading_onto.reset(token)
+        if token:
+            _loading_onto.reset(token)
 
 
 class CallCache:

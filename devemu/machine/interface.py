@@ -46,7 +46,7 @@ class Memory(ABC):
     """The shared block. Plain accesses through `bytes` and `words` are ordered only by atomic ones."""
 
     def __init__(self, mapping: mmap.mmap) -> None:
-        self._mapping = mapping
+        self.mapping = mapping
         self.bytes = memoryview(mapping)
         self.words = self.bytes.cast("q")
 
@@ -65,7 +65,7 @@ class Memory(ABC):
         end = address + size
         if size > 1 << 16:
             first, last = address + -address % mmap.PAGESIZE, end - end % mmap.PAGESIZE
-            self._mapping.madvise(mmap.MADV_REMOVE, first, last - first)
+            self.mapping.madvise(mmap.MADV_REMOVE, first, last - first)
             self.bytes[last:end] = bytes(end - last)
             end = first
         self.bytes[address:end] = bytes(end - address)

@@ -16,6 +16,7 @@ from devemu.profile.spec import MAX_MESSAGE_SLOTS, MAX_THREADS, Profile
 STREAM_DEPTH = 64
 """Launches that can be outstanding."""
 POLICY_CELLS = 128
+MAX_SCHEDULE = 4096
 NOT_YET = -(1 << 31)
 """A thread's index or status before it has one."""
 
@@ -158,6 +159,7 @@ class Manager(Record):
     init_sche = Atomic()
     already_reset = Atomic()
     ctrl_rounds = Atomic()
+    """Rounds that ctrl has started, less those that schedulers have released."""
     idle = Many(IdleFlags, MAX_THREADS)
     policy = Bytes(POLICY_CELLS * LINE)
 
@@ -201,6 +203,8 @@ class RunMode(IntEnum):
 
 class ThreadReport(Record):
     cpu = Word()
+    delay = Word()
+    """How late the OS starts it."""
     index = Word()
     status = Word()
     masked = Word()
@@ -237,7 +241,11 @@ class Launch(Record):
     """Device time."""
     finished_at = Word()
     """Wall time."""
+    schedule_length = Word()
     streams_left = Atomic()
+    turn = Atomic()
+    schedule = Bytes(MAX_SCHEDULE)
+    """The order in which the threads must take their steps, if one is being replayed."""
     ctrl = One(ThreadReport)
     threads = Many(ThreadReport, MAX_THREADS)
     cores = Many(CoreReport, MAX_CORES)

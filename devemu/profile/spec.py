@@ -112,8 +112,18 @@ class Launching(Section):
 class Allocation(Section):
     policy: str
     """How threads get their index."""
+    window: Duration
+    """How long `arbitration` and `robust` wait for more threads at each step."""
+    ctrl_window: Duration
+    """How long `arbitration` waits for ctrl on 2201 before it gives up a scheduler's CPU."""
+    lone_ctrl_window: Duration
+    """The same with a single scheduler, which fails instead."""
+    ctrl_verdict: Duration
+    """How long the other schedulers wait for that decision."""
     cluster_bounds: tuple[Ids, ...] = ()
     """The CPUs that the runtime takes for one cluster, per die."""
+    die0_max_cpu: tuple[tuple[_Threads, Annotated[int, between(1, 1023)]], ...] = ()
+    """For `arbitration`: pairs of a pool size and the highest CPU id that it then takes for die 0."""
     device_mode: bool = True
     """Off is upstream's host simulation: threads invent their CPU ids in order of arrival."""
 

@@ -9,7 +9,7 @@ from devemu.machine.events import Event, Failed, Incident, Injected, Level, Logg
 from devemu.machine.faults import Fault, Point, Role
 from devemu.machine.frames import users_frames
 from devemu.machine.interface import NEVER, Actor, Cell
-from devemu.machine.layout import Launch
+from devemu.machine.layout import Launch, ThreadReport
 from devemu.machine.waits import Wait
 from devemu.runtime.system import System
 
@@ -42,11 +42,22 @@ class Context:
         self.launch = self.system.header.launch(serial)
         self._faults = []
 
+    def seen_through(self, system: System, actor: Actor) -> "Context":
+        """The same place in the same launch, with the same faults to come."""
+        twin = Context(system, actor)
+        twin.serial, twin.launch, twin._faults = self.serial, self.launch, self._faults
+        twin.record = self.record  # type: ignore[method-assign]
+        return twin
+
     def act_as(self, role: Role, number: int = 0) -> None:
         """From here on, faults aimed at that role and number hit this actor."""
         for fault in self.system.configuration.faults:
             if (fault.role, fault.number, fault.round) == (role, number, self.launch.round):
                 self._faults.append(fault)
+
+    def device_cpu(self, report: ThreadReport) -> int:
+        """Where the device's OS has put this thread."""
+        return report.cpu
 
     def mark(self, point: Point) -> None:
         if self._faults:

@@ -38,7 +38,8 @@ def _prepare(context: Context) -> DevStartArgs:
     ring = Ring(program, context.profile.runtime)
     if not program.ring_inited.load():
         ring.initialise()
-    slot = ring.prepare(context.actor)
+    ring.await_room(context.actor)
+    slot = ring.prepare()
     ring.submit()
     return slot
 

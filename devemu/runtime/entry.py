@@ -16,6 +16,7 @@ from devemu.runtime.leaf_loop import LeafLoop
 from devemu.runtime.ports import Port
 from devemu.runtime.registers import map_registers
 from devemu.runtime.scheduler import Scheduler
+from devemu.runtime.stepping import following_schedule
 from devemu.runtime.streams import Streams
 from devemu.runtime.system import System
 from devemu.runtime.thread import run_thread
@@ -67,19 +68,24 @@ class _AicpuEntry:
             number = context.actor.id - FIRST_THREAD
             report, mode = launch.threads[number], launch.sche_run_mode
             context.act_as("thread", number)
+            if report.delay:
+                context.actor.sleep(report.delay)
         report.status = self._enter(mode, report)
 
     def _enter(self, mode: int, report: ThreadReport) -> int:
         context = self._context
 
         def schedule(program: Program, slot: DevStartArgs) -> int:
+            slot = DevStartArgs(context.system.memory, slot.address)
             return Scheduler(context, report, program.args, slot, self._known_ports).run()
 
         if mode == RunMode.CTRL:
             report.index = 0
             return run_ctrl(context)
         if mode == RunMode.SCHE:
-            return run_thread(context, report, schedule)
+            return run_thread(
+                following_schedule(context) if context.launch.schedule_length else context, report, schedule
+            )
         message = f"#dev.entry.invalid_mode: there is no run mode {mode}"
         return context.refuse("Entry", LogCode.PARAM_INVALID, message, Status.INVALID_RUN_MODE).status
 

@@ -4,7 +4,8 @@ from devemu.machine.interface import Actor, Memory
 from devemu.machine.layout import DevStartArgs, Program, RingHead, TaskControl, TaskQueue
 from devemu.machine.records import Table, align
 from devemu.machine.waits import Wait
-from devemu.profile.spec import Runtime
+from devemu.profile.shape import Shape
+from devemu.profile.spec import Profile, Runtime
 
 _START_ARGS_SIZE = 1024
 
@@ -21,6 +22,17 @@ def program_size(limits: Runtime, schedulers: int) -> int:
     return Program.size + RingHead.size + limits.ring_depth * _slot_size(limits, schedulers)
 
 
+def load_program(memory: Memory, address: int, profile: Profile, shape: Shape) -> Program:
+    """The host's part."""
+    memory.clear(address, program_size(profile.runtime, shape.schedulers))
+    program = Program(memory, address)
+    args = program.args
+    args.nr_aic, args.nr_aiv, args.nr_valid_aic = profile.cores.slots, 2 * profile.cores.slots, shape.block_dim
+    args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num = shape.threads, shape.schedulers, shape.max_aicpu
+    args.arch, args.ring = profile.arch, address + Program.size
+    return program
+
+
 class Ring:
     """Schedulers work on round finished + 1, and ctrl on round pending. Neither counter wraps."""
 
@@ -34,12 +46,14 @@ class Ring:
         self.head.depth = self._limits.ring_depth
         self._program.ring_inited.store(1)
 
-    def prepare(self, actor: Actor) -> DevStartArgs:
-        """Wait for room, then set the next slot up without publishing it."""
+    def await_room(self, actor: Actor) -> None:
         head = self.head
         pending = head.pending.load()
         actor.wait_until(lambda finished: pending - finished < head.depth, head.finished, why=Wait.RING_FULL)
-        slot = self._slot(pending + 1)
+
+    def prepare(self) -> DevStartArgs:
+        """Set the next slot up without publishing it."""
+        slot = self._slot(self.head.pending.load() + 1)
         slot.sch_aicpu_num = self._program.args.sche_cpu_num
         slot.task_ctrl_index = 0
         slot.task_ctrl_pool = slot.address + _START_ARGS_SIZE

@@ -36,7 +36,9 @@ class Scheduler:
 
     def _lane(self, kind: Route, slots: int) -> Lane:
         die = die_role(self._context.profile, self._schedulers, self._index)
-        routes = (int(kind),) if die is None else (kind + 2 * (die + 1), int(kind))
+        routes: tuple[int, ...] = (int(kind),) if die is None else (kind + 2 * (die + 1), int(kind))
+        if self._schedulers == 1:  # a policy may have dropped those that the dies' queues were meant for
+            routes = (kind + 2, kind + 4, int(kind))
         idle = self._context.system.header.manager.idle
         flags = [idle[each].aic if kind else idle[each].aiv for each in range(self._schedulers)]
         return Lane(CorePool(self._context), routes, slots, flags.pop(self._index - 1), flags)

@@ -1,6 +1,7 @@
 """One of the N threads of a scheduler launch, as its policy sees it."""
 
 from collections.abc import Callable
+from typing import NoReturn
 
 from devemu.findings import LogCode, Status
 from devemu.machine.faults import Point
@@ -40,9 +41,10 @@ class Thread:
 
     def cpu(self) -> int:
         """sched_getcpu(). In host simulation each call invents the next id instead."""
-        if not self.profile.allocation.device_mode:
-            self._report.cpu = self._manager.sim_cpu_id.fetch_add(1) + 1
-        return self._report.cpu
+        if self.profile.allocation.device_mode:
+            return self._context.device_cpu(self._report)
+        invented = self._report.cpu = self._manager.sim_cpu_id.fetch_add(1) + 1
+        return invented
 
     @property
     def thread_idx(self) -> Cell:
@@ -57,6 +59,25 @@ class Thread:
         """Like `wait_until`, but running out fails the thread with THREAD_CPU_ALLOC_FAILED."""
         limit = self.profile.timeouts.allocation if timeout is None else timeout
         self._context.require(holds, *cells, why=Wait.ALLOCATION, timeout=limit)
+
+    def fail(self, reason: str, code: LogCode = LogCode.THREAD_CPU_ALLOC_FAILED) -> NoReturn:
+        """Log the reason, and return DEVICE_MACHINE_ERROR from the launch without counting as an exit."""
+        raise self._context.refuse("AllocThreadIdx", code, f"#sche.thread.init: {reason}")
+
+    def shrink(self, schedulers: int) -> None:
+        """Divide the cores among fewer schedulers. Every scheduler must say the same number."""
+        if not 1 <= schedulers <= self.schedulers:
+            raise ValueError(f"cannot shrink {self.schedulers} schedulers to {schedulers}")
+        self.schedulers = schedulers
+
+    def tell_ctrl(self) -> None:
+        """Publish the shrunken number, so that ctrl stops filling the dropped schedulers' queues."""
+        if self.schedulers < self._program.args.sche_cpu_num:
+            self._round().serving.store(self.schedulers)
+
+    def wait_for_ctrl(self, timeout: int) -> bool:
+        """Return whether ctrl has started a round that the schedulers have not finished."""
+        return self.wait_until(bool, self._manager.ctrl_rounds, timeout=timeout)
 
     # The steps around that choice, for policies that order them their own way.
 
@@ -90,6 +111,7 @@ class Thread:
 
     def release_ring(self) -> None:
         self._ring.release()
+        self._manager.ctrl_rounds.fetch_add(-1)
         self._context.info("RunSchPost", "ring slot released")
 
     def deinit(self) -> None:

@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from setproctitle import setproctitle
 
-from devemu.engines.processes.block import SharedMemory, map_block
+from devemu.engines.block import SharedMemory, map_block
 from devemu.engines.processes.member import run_member
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan
 from devemu.machine.actors import HOST

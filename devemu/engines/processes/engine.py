@@ -11,8 +11,8 @@ from multiprocessing.connection import Pipe
 from typing import Any
 
 from devemu.engines.base import Death, Engine, Seat, Stop
+from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.processes import pinning, stacks
-from devemu.engines.processes.block import SharedMemory, map_new_block
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan, plan_processes
 from devemu.machine.actors import HOST, STAND_IN
 from devemu.machine.interface import Cell

@@ -1,8 +1,15 @@
 """Thread-allocation policies, one to a file."""
 
+from devemu.runtime.policies.affinity_gate import AffinityGate
+from devemu.runtime.policies.arbitration import Arbitration
 from devemu.runtime.policies.arrival import Arrival
 from devemu.runtime.policies.base import Policy
+from devemu.runtime.policies.cluster_search import ClusterSearch
 from devemu.runtime.policies.cluster_window import ClusterWindow
 from devemu.runtime.policies.die_quota import DieQuota
+from devemu.runtime.policies.robust import Robust
 
-BUILTIN: dict[str, type[Policy]] = {policy.name: policy for policy in (Arrival, ClusterWindow, DieQuota)}
+BUILTIN: dict[str, type[Policy]] = {
+    policy.name: policy
+    for policy in (Arrival, ClusterWindow, DieQuota, ClusterSearch, Arbitration, AffinityGate, Robust)
+}

@@ -52,6 +52,9 @@ class Policy:
 
     name: ClassVar[str] = ""
 
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+
     def __init__(self, profile: Profile, manager: Manager) -> None:
         self.profile = profile
         base = manager.address_of("policy")
@@ -105,7 +108,8 @@ class Policy:
         for declared in self._declared:
             self._cells[declared.name].store(declared.initial)
 
-    def threads_for(self, shape: Shape) -> int:
+    @classmethod
+    def threads_for(cls, profile: Profile, shape: Shape) -> int:
         """How many threads to launch, given the host's own arithmetic."""
         return shape.threads
 

@@ -12,7 +12,6 @@ from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import SURPLUS, Placement, Policy, Shared
 from devemu.runtime.thread import Thread
 
-_MAX_RETRIES = 100
 _MASK_BITS = 32  # upstream shifts and counts an int
 
 
@@ -33,19 +32,22 @@ class DieQuota(Policy):
             index = _claim(self.die1_claims, thread.schedulers - die0_quota, first_index=die0_quota + 1)
             _raise_to(self.die1_highest, index)
 
-        thread.cpumask.fetch_or(1 << cpu % _MASK_BITS)
-        thread.require(lambda mask: mask.bit_count() == thread.threads, thread.cpumask)
+        meet_on_distinct_cpus(thread, cpu)
 
         counter = thread.thread_idx.load()
-        for _ in range(_MAX_RETRIES):
+        while True:  # upstream stops after 100 tries, but a thread can lose this race only N - 1 times
             claims_stand = (self.die0_highest.load(), self.die1_highest.load()) == (die0_quota, thread.schedulers)
             wanted = index if claims_stand else counter + 1
             if wanted == counter or counter == (counter := thread.thread_idx.compare_exchange(counter, wanted)):
                 return wanted
-        return index
 
     def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
-        return _shared_bit(placement) or _stale_maximum(placement, earlier)
+        return shared_bit(placement) or _stale_maximum(placement, earlier)
+
+
+def meet_on_distinct_cpus(thread: Thread, cpu: int) -> None:
+    thread.cpumask.fetch_or(1 << cpu % _MASK_BITS)
+    thread.require(lambda mask: mask.bit_count() == thread.threads, thread.cpumask)
 
 
 def _claim(claims: Cell, quota: int, first_index: int) -> int:
@@ -62,7 +64,7 @@ def _raise_to(highest: Cell, index: int) -> None:
         pass
 
 
-def _shared_bit(placement: Placement) -> str | None:
+def shared_bit(placement: Placement) -> str | None:
     bits = Counter(cpu % _MASK_BITS for cpu in placement.cpus)
     bit, sharers = bits.most_common(1)[0]
     if sharers == 1:

@@ -1,0 +1,51 @@
+"""The `explore` command."""
+
+import json
+from contextlib import closing
+from typing import Any
+
+import click
+
+from devemu.cli import options
+from devemu.cli.progress import ProgressBar
+
+
+@click.command()
+@options.chip
+@options.shape
+@click.option("--late", is_flag=True, help="Threads can be late or descheduled, so short timed waits can run out.")
+@click.option("--reuse", is_flag=True, help="A thread can start on a CPU that a leaving one has freed.")
+@click.option("--occupied", type=int, default=0, metavar="K", help="Other users hold any K of the pool's CPUs.")
+@click.option("--compare", is_flag=True, help="Rank the policies, and thread and scheduler counts.")
+@click.option("--budget", type=int, metavar="STATES", help="For each shape; then it samples.  [default: 1000000]")
+@click.option("--protocol", is_flag=True, help="Check whole rounds on a tiny chip instead.")
+@click.option("--schedules", type=int, metavar="N", help="How many, with --protocol.  [default: 2000]")
+@options.seed
+@click.option(
+    "--timeout", type=float, default=600.0, metavar="SECONDS", help="Wall time for one shape.  [default: 600]"
+)
+@options.as_json
+@click.pass_context
+def explore(context: click.Context, /, protocol: bool, schedules: int | None, as_json: bool, **request: Any) -> int:
+    """Check an allocation policy over every placement and interleaving.
+
+    With --cpus it checks that sequence of rounds. Without, it sweeps the profile.
+    """
+    from devemu.exploring import allocation
+    from devemu.exploring.protocol import DEFAULT_SCHEDULES, explore_protocol
+    from devemu.report.exploration import summary, to_json
+
+    foreign = request.keys() - {"seed", "timeout"} if protocol else {"schedules"}
+    for param in explore.params:
+        if param.name in foreign and context.get_parameter_source(param.name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{param.opts[0]} has no meaning {'with' if protocol else 'without'} --protocol")
+    with closing(ProgressBar("searches")) as progress:
+        if protocol:
+            count = DEFAULT_SCHEDULES if schedules is None else schedules
+            found = explore_protocol(
+                schedules=count, seed=request["seed"], timeout=request["timeout"], on_progress=progress.show
+            )
+        else:
+            found = allocation.explore(**request, on_progress=progress.show)
+    click.echo(json.dumps(to_json(found)) if as_json else summary(found, request["compare"]))
+    return 0 if found.ok else 1

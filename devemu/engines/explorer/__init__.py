@@ -1,0 +1,1 @@
+"""The explorer: every interleaving of a launch's index allocation, from the policy's own code."""

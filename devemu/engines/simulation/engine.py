@@ -1,0 +1,167 @@
+"""The actors as greenlets, which run only while the host waits."""
+
+import copy
+import os
+import signal
+import sys
+import time
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from typing import TextIO, cast
+
+from greenlet import getcurrent, greenlet
+
+from devemu.engines.base import Death, Engine, Seat, Stop
+from devemu.engines.block import map_new_block
+from devemu.engines.simulation.guard import Overdue, Watchdog
+from devemu.engines.simulation.memory import SimulatedMemory
+from devemu.engines.simulation.strategies import Strategy
+from devemu.engines.stdout import CoreStdout
+from devemu.findings import InputError
+from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
+from devemu.machine.interface import NEVER, Actor, Cell, Halted
+from devemu.machine.layout import Regions
+from devemu.machine.waits import Wait
+from devemu.runtime.context import Context
+from devemu.runtime.entry import live
+from devemu.runtime.signals import on_fatal_signal
+from devemu.runtime.streams import Streams
+from devemu.runtime.system import Configuration, System
+
+_HANDLED = {signal.SIGFPE, signal.SIGBUS, signal.SIGSEGV, signal.SIGPIPE, signal.SIGILL, signal.SIGABRT}
+
+
+class SimulationEngine(Engine):
+    def __init__(self, configuration: Configuration, strategy: Strategy, wall_limit: float | None) -> None:
+        descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        os.close(descriptor)
+        self._memory = SimulatedMemory(mapping, self._step, self._ring)
+        self.system = System(self._memory, configuration)
+        self._fresh_strategy, self._strategy = strategy, copy.deepcopy(strategy)
+        self._watchdog = Watchdog(wall_limit)
+        self._greenlets: dict[int, greenlet] = {}
+        self._runnable: list[int] = []
+        self._asleep: set[int] = set()
+        self._rung: set[int] = set()
+        self._current: int | None = None
+        self._hub = getcurrent()
+        self._death: Death | None = None
+        self._stacks: dict[int, str] = {}
+
+    def start(self, threads: int) -> None:
+        cores = self.system.profile.cores
+        streams = Streams(self.system)
+        all_cores = range(FIRST_CORE, FIRST_CORE + cores.aic + cores.aiv)
+        for actor in (CTRL, *range(FIRST_THREAD, FIRST_THREAD + threads), *all_cores):
+            if actor not in self._greenlets:
+                self._greenlets[actor] = greenlet(partial(live, self.system, streams, _SimulatedActor(self, actor)))
+                self._runnable.append(actor)
+
+    def run(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
+        self._adopt()
+        deadline = time.monotonic() + seconds
+        stdout = cast(TextIO, CoreStdout(sys.stdout, spares_debugger=True))
+        try:
+            with self._watchdog.watching(), redirect_stdout(stdout):
+                while remaining.load():
+                    if self._death:
+                        return Stop.DIED
+                    if self._runnable:
+                        self._current = self._strategy.pick(self._runnable)
+                        self._greenlets[self._current].switch()
+                        self._current = None
+                    elif hold_clock:
+                        time.sleep(max(0, deadline - time.monotonic()))
+                    elif not self._advance_clock():
+                        return Stop.STUCK
+                    if time.monotonic() > deadline and remaining.load():
+                        return Stop.STILL_RUNNING
+                return Stop.DONE
+        except Overdue:
+            self._stacks = {self._current: self._watchdog.stack} if self._current else {}
+            return Stop.STILL_RUNNING
+        finally:
+            self._current = None
+
+    def _adopt(self) -> None:
+        if self._hub is not getcurrent():
+            try:
+                for each in self._greenlets.values():
+                    each.parent = getcurrent()
+            except ValueError:
+                raise InputError("a device on the simulation engine belongs to the thread that made it") from None
+            self._hub = getcurrent()
+
+    def _step(self) -> None:
+        if self._current and len(self._runnable) > 1 and self._strategy.preempts(self._current):
+            self._hub.switch()
+
+    def _pause(self, actor: int, why: Wait, deadline: int) -> None:
+        state = self.system.header.actors[actor]
+        if actor not in self._rung:
+            state.waits_for, state.deadline = why, deadline
+            self._runnable.remove(actor)
+            self._asleep.add(actor)
+        self._hub.switch()
+        self._rung.discard(actor)
+        state.waits_for = Wait.RUNNING
+
+    def _ring(self, actor: int) -> None:
+        self._rung.add(actor)
+        if actor in self._asleep:
+            self._asleep.remove(actor)
+            self._runnable.append(actor)
+
+    def _signal(self, actor: Actor, number: int) -> None:
+        if number not in _HANDLED or on_fatal_signal(Context(self.system, actor), number, None, ""):
+            self._death = Death("(simulated)", os.getpid(), actor.id, -number)
+            self._hub.switch()
+
+    def halt(self) -> None:
+        with suppress(InputError):  # another thread's greenlets can only be dropped
+            self._adopt()
+            for each in self._greenlets.values():
+                with suppress(Halted):
+                    if each:
+                        each.throw(Halted)
+        self._greenlets, self._runnable, self._asleep, self._rung = {}, [], set(), set()
+        self._memory.subscribers.clear()
+        self._death, self._stacks = None, {}
+        self._strategy = copy.deepcopy(self._fresh_strategy)  # so that what follows a reset is repeatable by itself
+
+    def close(self) -> None:
+        self.halt()
+
+    def seat(self, actor: int) -> Seat:
+        return Seat(os.getpid(), None)
+
+    def thread_id(self, actor: int) -> int:
+        return actor
+
+    def death(self) -> Death | None:
+        return self._death
+
+    def running_stacks(self) -> dict[int, str]:
+        return self._stacks
+
+
+class _SimulatedActor(Actor):
+    def __init__(self, engine: SimulationEngine, actor: int) -> None:
+        self.id = actor
+        self._engine = engine
+
+    def now(self) -> int:
+        return self._engine.system.header.clock
+
+    def wall_clock(self) -> int:
+        return time.monotonic_ns()
+
+    def pause(self, why: Wait, deadline: int = NEVER) -> bool:
+        self._engine._pause(self.id, why, deadline)
+        return self.now() < deadline
+
+    def ring_self(self) -> None:
+        self._engine._ring(self.id)
+
+    def raise_signal(self, number: int) -> None:
+        self._engine._signal(self, number)

@@ -1,0 +1,1 @@
+"""Checking policies and the protocol over many schedules."""

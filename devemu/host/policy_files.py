@@ -1,0 +1,51 @@
+"""Finding a policy by its name, or in the user's file."""
+
+import runpy
+import traceback
+
+from devemu.findings import InputError
+from devemu.profile.loading import did_you_mean
+from devemu.runtime.policies import BUILTIN
+from devemu.runtime.policies.base import Policy
+
+
+def builtin_policy(name: str) -> type[Policy]:
+    """The class of a built-in policy, to derive from."""
+    if name not in BUILTIN:
+        hint = did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}, or FILE.py:CLASS"
+        raise InputError(f"unknown policy {name!r}{hint}")
+    return BUILTIN[name]
+
+
+def find_policy(chosen: str | type[Policy] | None, profiles: str) -> type[Policy]:
+    """Only the caller's own choice can name a file: a profile never runs code."""
+    if chosen is None:
+        return builtin_policy(profiles)
+    if isinstance(chosen, type) and issubclass(chosen, Policy):
+        return chosen
+    if not isinstance(chosen, str):
+        raise TypeError(f"a policy is a name or a subclass of devemu.Policy, not {chosen!r}")
+    if chosen.endswith(".py"):
+        raise InputError(f"name the class too: {chosen}:CLASS")
+    path, _, name = chosen.rpartition(":")
+    return _load(path, name) if path.endswith(".py") else builtin_policy(chosen)
+
+
+def _load(path: str, name: str) -> type[Policy]:
+    try:
+        names = runpy.run_path(path)
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        raise InputError(
+            f"cannot load {path}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
+        ) from None
+    found = {
+        key: each
+        for key, each in names.items()
+        if isinstance(each, type) and issubclass(each, Policy) and each is not Policy
+    }
+    if name not in found:
+        raise InputError(
+            f"{path} has no subclass of devemu.Policy called {name!r}; it has: {', '.join(found) or 'none'}"
+        )
+    return found[name]

@@ -1,0 +1,58 @@
+"""An exploration, for people and for programs."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from click import style
+
+from devemu.exploring.results import MEMORY_MODEL, Exploration, ShapeVerdict
+from devemu.host.text import count, harmless, table
+from devemu.report.terminal import show_finding
+
+_OUTCOMES_SHOWN = 12
+
+
+def to_json(exploration: Exploration) -> dict[str, Any]:
+    facts = {name: value for name, value in asdict(exploration).items() if value is not None}
+    return {"ok": exploration.ok, "memory_model": MEMORY_MODEL, **facts}
+
+
+def summary(exploration: Exploration, is_ranking: bool) -> str:
+    return "\n".join(_lines(exploration, is_ranking))
+
+
+def _row(verdict: ShapeVerdict) -> tuple[object, ...]:
+    shape = verdict.shape
+    failures = f"{', '.join(verdict.kinds)} on {verdict.failing_placements} of {verdict.placements}"
+    return (
+        *(verdict.policy, shape.block_dim, shape.schedulers, shape.threads),
+        None if verdict.locality is None else f"{verdict.locality:.0%}",
+        f"{verdict.states:,}" + ("" if verdict.exhaustive else ", then sampled"),
+        failures if verdict.kinds else f"passes on {verdict.placements}",
+    )
+
+
+def _lines(exploration: Exploration, is_ranking: bool) -> Iterator[str]:
+    if exploration.shapes:
+        heading = ("policy", "block dim", "S", "N", "locality", "states", "placements")
+        yield harmless(table([heading, *map(_row, exploration.shapes)])) + "\n"
+    if exploration.outcomes is not None:
+        hangs = "; allocation can hang" * bool(exploration.can_hang)
+        yield f"{count(len(exploration.outcomes), 'outcome')}{hangs}"
+        yield from (f"  {outcome}" for outcome in exploration.outcomes[:_OUTCOMES_SHOWN])
+        yield "  ... --json shows all\n" if exploration.outcomes[_OUTCOMES_SHOWN:] else ""
+    for finding in exploration.findings:
+        yield show_finding(finding)
+        yield from (f"  {number:3}. {harmless(line)}" for number, line in enumerate(finding.story, 1))
+        yield f"  Replay it:\n    {harmless(finding.replay)}\n"
+    if exploration.schedules:
+        extent = f"{count(exploration.schedules, 'PCT schedule')}, not exhaustive"
+    else:
+        extent = (
+            "exhaustive"
+            if exploration.exhaustive
+            else "NOT exhaustive: where the budget ran out, schedules were sampled"
+        )
+    verdict = style("OK", "green", bold=True) if exploration.ok else style("FAILED", "red", bold=True)
+    yield f"{'Ranked, best first' if is_ranking else verdict}: {extent}; under {MEMORY_MODEL}"

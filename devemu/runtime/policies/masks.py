@@ -1,0 +1,5 @@
+"""CPU masks."""
+
+
+def cpus_in(mask: int) -> list[int]:
+    return [cpu for cpu in range(64) if mask >> cpu & 1]

@@ -1,0 +1,66 @@
+"""devemu's own: agree on one snapshot of cpumask, and let every thread work the same plan out from it.
+
+No thread ever depends on another's progress. Whoever is in the snapshot is running and will read it, so each
+index has an owner. If fewer than S are in it, there are that many schedulers.
+"""
+
+from collections import Counter
+
+from devemu.profile.spec import Profile
+from devemu.runtime.division import die_role
+from devemu.runtime.policies.base import SURPLUS, Policy, Shared
+from devemu.runtime.policies.masks import cpus_in
+from devemu.runtime.thread import Thread
+
+_LONGER = 20
+
+
+class Robust(Policy):
+    name = "robust"
+
+    snapshot = Shared()
+
+    def enter(self, thread: Thread) -> int:
+        thread.wait_for_ring()
+        thread.init()
+        return self.allocate(thread)
+
+    def allocate(self, thread: Thread) -> int:
+        cpu = thread.cpu() % 64
+        if thread.cpumask.fetch_or(1 << cpu) >> cpu & 1:
+            return SURPLUS  # the bit stands for whoever set it first
+
+        window = self.profile.allocation.window
+        if not self._await(thread, thread.threads, window):
+            self._await(thread, thread.schedulers, _LONGER * window)  # losing a scheduler costs more than locality
+        mine = thread.cpumask.load()
+        plan = plan_for(self.profile, self.snapshot.compare_exchange(0, mine) or mine, thread.schedulers)
+        if cpu not in plan:
+            return SURPLUS
+        thread.shrink(len(plan))
+        thread.tell_ctrl()
+        return plan.index(cpu) + 1
+
+    def finish(self, thread: Thread, status: int) -> int:
+        return status
+
+    def _await(self, thread: Thread, count: int, timeout: int) -> bool:
+        def enough(mask: int, snapshot: int) -> bool:
+            return bool(snapshot) or len(cpus_in(mask)) >= count
+
+        return thread.wait_until(enough, thread.cpumask, self.snapshot, timeout=timeout)
+
+
+def plan_for(profile: Profile, mask: int, schedulers: int) -> list[int]:
+    """The CPU of each index: the fullest cluster first, and on 3510 each index on its own die where it can be."""
+    aicpu, cpus = profile.aicpu, cpus_in(mask)
+    fullness = Counter(map(aicpu.cluster_of, cpus))
+    cpus.sort(key=lambda cpu: -fullness[aicpu.cluster_of(cpu)])
+    count = min(schedulers, len(cpus))
+    at_home: dict[int, int] = {}
+    for index in range(1, count + 1):
+        die = die_role(profile, count, index)
+        if die is not None and (homes := [cpu for cpu in cpus if aicpu.die_of(cpu) == die]):
+            cpus.remove(homes[0])
+            at_home[index] = homes[0]
+    return [at_home[index] if index in at_home else cpus.pop(0) for index in range(1, count + 1)]

@@ -1,0 +1,15 @@
+from devemu.engines.explorer.model import Conditions
+from devemu.engines.explorer.rounds import Task, explore_shape
+from devemu.profile.loading import load_profile
+from devemu.profile.shape import Shape
+from devemu.runtime.system import Configuration
+
+
+def search(policy, profile, schedulers, rounds, max_aicpu=8, reduces=True, settings=None, **conditions):
+    """What `devemu.explore(cpus=...)` does, without a process of its own."""
+    shape = Shape(5, schedulers, len(rounds[0]), max_aicpu)
+    configuration = Configuration(load_profile(profile, settings), policy)
+    sequence = tuple(map(tuple, rounds))
+    verdict = explore_shape(Task(configuration, shape, Conditions(**conditions), sequence, 10**6, reduces=reduces))
+    assert verdict.exhaustive
+    return verdict
