@@ -192,5 +192,6 @@ def test_robust_is_as_local_wherever_upstreams_policy_works(profile, upstream):
 
 def test_compare_ranks_what_passes_first():
     rows = cli_json("explore", "--profile", "dav2201", "--compare", "--schedulers", 2, "--threads", 3)["shapes"]
-    assert (rows[0]["locality"], rows[0]["kinds"], rows[-1]["policy"]) == (1, [], "cluster-window")
-    assert len(rows) == 7
+    assert [bool(row["kinds"]) for row in rows] == [False] * 5 + [True] * 2
+    assert {row["policy"] for row in rows[5:]} == {"cluster-window", "die-quota"}
+    assert rows[0]["locality"] == 1 > rows[4]["locality"]

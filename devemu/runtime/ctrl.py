@@ -16,11 +16,11 @@ def run_ctrl(context: Context) -> int:
     context.act_as("ctrl")
     context.info("EntrySplittedStreamCtrl", f"ctrl starts round {context.launch.round}")
     manager.init_ctrl.store(1)
-    manager.ctrl_rounds.fetch_add(1)
     status: int = Status.OK
     code = LogCode.CTRL_INIT_FAILED
     try:
         context.mark(Point.BEGIN)
+        manager.ctrl_rounds.fetch_add(1)
         slot = _prepare(context)
         context.mark(Point.INIT)
         code = LogCode.CTRL_FLOW_EXEC_FAILED

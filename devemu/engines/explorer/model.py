@@ -91,6 +91,10 @@ class Model:
                 return True
         return False
 
+    def only_expires(self, memory: int, seat: int) -> bool:
+        node = self.seats[seat].node
+        return bool(node and node.step.kind == "wait" and not self.moves_of(memory, seat)[0].result)
+
     def is_blocked(self, memory: int, seat: int) -> bool:
         return not self.moves_of(memory, seat) or self.spins(memory, seat)
 

@@ -1,5 +1,6 @@
 """Searching one launch for the states in which it can end."""
 
+import random
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ Trail = list[State]
 """The states from the start to an end. Under symmetry, threads can change places between them."""
 
 _LONGEST_WALK = 5000
+_IMPATIENCE = 0.2
 
 
 @dataclass
@@ -109,11 +111,15 @@ class Search:
     def sample(self, walks: int, seed: int) -> Ends:
         """PCT-style random schedules, for when the budget has run out."""
         model, ends = self._model, Ends(complete=False)
+        chance = random.Random(seed)
         for walk in range(walks):
             strategy, trail = Pct(seed * walks + walk, steps=20 * len(self._start)), [self._start]
             while len(trail) < _LONGEST_WALK:
                 state = trail[-1]
                 movers = [at for at in range(1, len(state)) if not model.is_blocked(state[0], state[at])]
+                # A wait that ran out at the first chance would hide whatever needs some threads to arrive.
+                if chance.random() > _IMPATIENCE:
+                    movers = [at for at in movers if not model.only_expires(state[0], state[at])] or movers
                 if movers:
                     at = strategy.pick(movers)
                     strategy.preempts(at)
