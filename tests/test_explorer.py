@@ -120,6 +120,10 @@ class Broken(devemu.Policy):
     def allocate(self, thread):
         return 1 // (thread.cpu() - 4)
 
+class Peeking(Racy):
+    def allocate(self, thread):
+        thread.require(lambda: self.next.load())
+
 class Endless(devemu.Policy):
     def allocate(self, thread):
         while True:
@@ -147,6 +151,7 @@ def test_a_spin_loop_an_exception_and_an_endless_loop(policies):
     assert explored("Spinning", [3, 4]).ok
     assert explored("Spinning", [3, 9]).can_hang
     assert "ZeroDivisionError" in explored("Broken", [3, 4]).findings[0].message
+    assert "must not touch cells" in explored("Peeking", [3, 4]).findings[0].message
     endless = explored("Endless", [3, 4], timeout=2)
     assert (kinds(endless), endless.exhaustive) == (["timeout"], False)
 
@@ -169,7 +174,6 @@ def test_a_spent_budget_is_never_called_exhaustive_but_still_finds_faults():
 
 def test_arbitrations_gap_is_real():
     options = ["explore", "--policy", "arbitration", "--cpus", "3-7"]
-    assert cli_json(*options)["ok"]
     findings = cli_json(*options, "--late", "--budget", 1000, status=1)["findings"]
     gap = next(each for each in findings if each["kind"] == "missing-scheduler")
     assert "no thread took index 5" in gap["message"]

@@ -112,7 +112,8 @@ def _conclude(
     for task, verdict in results:
         name = task.configuration.policy.name
         if isinstance(verdict, Lost):
-            lost = lost_job(verdict, shlex.join([*command, *_shape_options(task.shape)]))
+            listed = [f"--cpus={','.join(map(str, cpus))}" for cpus in task.sequence]
+            lost = lost_job(verdict, shlex.join([*command, *_shape_options(task.shape), *listed]))
             findings[lost.kind] = lost
             rows.append(ShapeVerdict(name, task.shape, (lost.kind,), False, 0, 0, 0, None))
             continue

@@ -18,6 +18,13 @@ def builtin_policy(name: str) -> type[Policy]:
 
 
 def find_policy(chosen: str | type[Policy] | None, profiles: str) -> type[Policy]:
+    policy = _find(chosen, profiles)
+    if policy.__init__ is not Policy.__init__:
+        raise InputError(f"{policy.name} must not define __init__; declare its state as devemu.Shared() cells")
+    return policy
+
+
+def _find(chosen: str | type[Policy] | None, profiles: str) -> type[Policy]:
     """Only the caller's own choice can name a file: a profile never runs code."""
     if chosen is None:
         return builtin_policy(profiles)

@@ -24,11 +24,12 @@ def summary(exploration: Exploration, is_ranking: bool) -> str:
 
 def _row(verdict: ShapeVerdict) -> tuple[object, ...]:
     shape = verdict.shape
-    failures = f"{', '.join(verdict.kinds)} on {verdict.failing_placements} of {verdict.placements}"
+    share = f" on {verdict.failing_placements} of {verdict.placements}" * bool(verdict.placements)
+    failures = ", ".join(verdict.kinds) + share
     return (
         *(verdict.policy, shape.block_dim, shape.schedulers, shape.threads),
         None if verdict.locality is None else f"{verdict.locality:.0%}",
-        f"{verdict.states:,}" + ("" if verdict.exhaustive else ", then sampled"),
+        f"{verdict.states:,}" + ("" if verdict.exhaustive or not verdict.states else ", then sampled"),
         failures if verdict.kinds else f"passes on {verdict.placements}",
     )
 
@@ -52,7 +53,7 @@ def _lines(exploration: Exploration, is_ranking: bool) -> Iterator[str]:
         extent = (
             "exhaustive"
             if exploration.exhaustive
-            else "NOT exhaustive: where the budget ran out, schedules were sampled"
+            else "NOT exhaustive: the search was cut short, or went on by sampling"
         )
     verdict = style("OK", "green", bold=True) if exploration.ok else style("FAILED", "red", bold=True)
     yield f"{'Ranked, best first' if is_ranking else verdict}: {extent}; under {MEMORY_MODEL}"

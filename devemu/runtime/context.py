@@ -2,6 +2,8 @@
 
 import traceback
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from devemu.aicore.rules import RuleError
 from devemu.findings import LogCode, Status
@@ -12,6 +14,9 @@ from devemu.machine.interface import NEVER, Actor, Cell
 from devemu.machine.layout import Launch, ThreadReport
 from devemu.machine.waits import Wait
 from devemu.runtime.system import System
+
+if TYPE_CHECKING:
+    from devemu.runtime.policies.base import Policy
 
 
 class AbortError(Exception):
@@ -36,6 +41,11 @@ class Context:
         self._level = Level[self.profile.runtime.log_level.upper()]
         self.logs_info = self._level <= Level.INFO
         self._faults: list[Fault] = []
+
+    @cached_property
+    def policy(self) -> "Policy":
+        """This actor's own instance, on any engine."""
+        return self.system.configuration.policy(self.profile, self.system.header.manager)
 
     def enter(self, serial: int) -> None:
         self.serial = serial

@@ -118,7 +118,7 @@ class Thread:
         manager = self._manager
         manager.cpumask.store(0)
         manager.exit_count.store(0)
-        self._context.system.policy.reset()
+        self._context.policy.reset()
         manager.init_sche.store(0)
         if not self.profile.allocation.device_mode:
             manager.sim_cpu_id.store(0)
@@ -134,12 +134,12 @@ Schedule = Callable[[Program, DevStartArgs], int]
 
 def run_thread(context: Context, report: ThreadReport, schedule: Schedule) -> int:
     """EntrySplittedStreamSche. `schedule` is the work of a thread whose index is from 1 to S."""
-    policy = context.system.policy
+    policy = context.policy
     thread = Thread(context, report)
     try:
         index = policy.enter(thread)
-        if isinstance(index, bool) or not isinstance(index, int) or not -1 <= index < 1 << 31:
-            raise TypeError(f"the policy must return an index, or -1 for a surplus thread, not {index!r}")
+        if isinstance(index, bool) or not isinstance(index, int) or not -1 <= index < 1 << 31 or not index:
+            raise TypeError(f"the policy must return an index from 1, or -1 for a surplus thread, not {index!r}")
         report.index, report.schedulers = index, thread.schedulers
         context.info("AllocThreadIdx", f"CPU {report.cpu} has index {index}")
         works = 1 <= index <= thread.schedulers

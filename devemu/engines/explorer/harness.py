@@ -104,8 +104,8 @@ class Harness(Stepper):
 
     def step_after(self, history: tuple[int, ...]) -> Step:
         self._history, self._taken, self._exits = history, 0, 0
+        self._is_running = True
         self._report.index, self._report.schedulers = NOT_YET, 0
-        self._system.__dict__.pop("policy", None)  # a fresh one, in case it keeps anything on itself
         self._context = _ModelContext(self._system, self)
         fixtures = (
             Thread,
@@ -125,6 +125,8 @@ class Harness(Stepper):
             run_thread(self._context, self._report, self._work)
         except _Reached as reached:
             return reached.step
+        finally:
+            self._is_running = False
         return self._describe("done", (), (), None, NEVER, None)
 
     def _work(self, program: Program, slot: DevStartArgs) -> int:
@@ -141,6 +143,8 @@ class Harness(Stepper):
         holds: Callable[..., object] | None = None,
         timeout: int = NEVER,
     ) -> int:
+        if not self._is_running:
+            raise RuntimeError("it must not touch cells itself: pass them after it, and it gets their values")
         frame = sys._getframe(1)
         self._fingerprinter.look(frame)
         if self._taken == len(self._history):
@@ -176,7 +180,7 @@ class Harness(Stepper):
         while frame.f_code is not run_thread.__code__ and frame.f_back:
             frame = frame.f_back
         thread: Thread = frame.f_locals["thread"]
-        own = {name: value for name, value in vars(self._system.policy).items() if name not in ("_declared", "_cells")}
+        own = {name: value for name, value in vars(self._context.policy).items() if name not in ("_declared", "_cells")}
         return own, vars(thread) | {"_slot": thread._slot and thread._slot.address}
 
     def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int:

@@ -117,7 +117,7 @@ def _in_words(model: Model, memory: int, seat: Seat, result: int) -> str | None:
         return None if shown.startswith("ring") else f"stops waiting, with {shown}"
     ((name, old),) = cells.items()
     new = MODIFY[step.kind](old, *step.operands)
-    if name == "init_sche" or (name.startswith("ring") and new is None):
+    if name == "init_sche" or (new == old and step.kind == "store") or (name.startswith("ring") and new is None):
         return None
     if new is None:
         return f"reads {shown}" if step.kind == "load" else f"expects {step.operands[0]} but finds {shown}"

@@ -1,6 +1,6 @@
 """One launch as a transition system: its states, and the moves that lead out of each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -125,7 +125,7 @@ class Model:
             assert seat.cpu is not None
             yield self._advance(memory, 0, seat, seat.cpu)
         elif step.holds:
-            if step.holds(*old):
+            if _accepts(step.holds, old):
                 yield self._advance(memory, 0, seat, 1)
             elif self._conditions.late and step.timeout < LATENESS:
                 yield self._advance(memory, 0, seat, 0)
@@ -177,6 +177,17 @@ class Model:
             self.reads.append(sum((1 << _FIELD) - 1 << self._shift(address) for address in addresses))
             self.moves.append({})
         return self._seat_numbers[seat]
+
+
+class PredicateError(Exception):
+    pass
+
+
+def _accepts(holds: Callable[..., object], values: list[int]) -> bool:
+    try:
+        return bool(holds(*values))
+    except Exception as error:
+        raise PredicateError(f"a wait's condition raised {type(error).__name__}: {error}") from None
 
 
 def after(state: State, at: int, move: Move) -> State:

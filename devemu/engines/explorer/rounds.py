@@ -7,8 +7,9 @@ from itertools import combinations
 from devemu.engines.explorer.automaton import Automaton, TooLongError
 from devemu.engines.explorer.harness import Harness
 from devemu.engines.explorer.judging import Story, fault_at, locality_at, steps_at, tell
-from devemu.engines.explorer.model import Conditions, Model, Values
+from devemu.engines.explorer.model import Conditions, Model, PredicateError, Values
 from devemu.engines.explorer.search import Ends, Search
+from devemu.machine.events import Failed
 from devemu.profile.shape import Shape
 from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import Placement
@@ -105,6 +106,10 @@ class _Explorer:
         verdict, harness = self.verdict, self._automaton.harness
         try:
             model, ends = self._search(before, cpus)
+        except PredicateError as error:
+            verdict.exhaustive = False
+            self._blame("kernel-error", str(error), (*past, Story(cpus, b"", ())), cpus)
+            return {}
         except TooLongError:
             verdict.exhaustive = False
             story = Story(cpus, b"", ())
@@ -123,7 +128,10 @@ class _Explorer:
         for state, trail in ends.states.items():
             indices = [step and step.index for step in steps_at(model, state)]
             if None in indices:
-                verdict.can_hang = True
+                verdict.can_hang |= any(
+                    not step or (step.index is None and not isinstance(step.trouble, Failed))
+                    for step in steps_at(model, state)
+                )
             elif self._task.sequence:
                 verdict.outcomes.add(tuple(index or 0 for index in indices))
             if fault := fault_at(model, state):

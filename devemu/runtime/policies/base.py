@@ -47,7 +47,7 @@ class Policy:
     """Decides which of N threads become schedulers 1..S.
 
     Most policies override only `allocate`. The other hooks default to PyPTO 204db1d1a, defects included.
-    Every process has its own instance, so all that threads share must be in `Shared` cells.
+    Every thread has its own instance, so all that threads share must be in `Shared` cells.
     """
 
     name: ClassVar[str] = ""

@@ -1,6 +1,6 @@
-"""devemu's own: agree on one snapshot of cpumask, and let every thread work the same plan out from it.
+"""devemu's own: the first thread to come publishes a snapshot of cpumask, and all work the same plan out from it.
 
-No thread ever depends on another's progress. Whoever is in the snapshot is running and will read it, so each
+No thread waits for one that may not come. Whoever is in the snapshot is running and will read it, so each
 index has an owner. If fewer than S are in it, there are that many schedulers.
 """
 
@@ -23,32 +23,39 @@ class Robust(Policy):
     def enter(self, thread: Thread) -> int:
         thread.wait_for_ring()
         thread.init()
-        return self.allocate(thread)
+        index = self.allocate(thread)
+        thread.tell_ctrl()
+        return index
 
     def allocate(self, thread: Thread) -> int:
         cpu = thread.cpu() % 64
-        if thread.cpumask.fetch_or(1 << cpu) >> cpu & 1:
+        earlier = thread.cpumask.fetch_or(1 << cpu)
+        if earlier >> cpu & 1:
             return SURPLUS  # the bit stands for whoever set it first
+        if earlier:
+            thread.require(bool, self.snapshot)
+        else:
+            self._lead(thread)
+        return self._follow(thread, cpu, plan_for(self.profile, self.snapshot.load(), thread.schedulers))
 
-        window = self.profile.allocation.window
-        if not self._await(thread, thread.threads, window):
-            self._await(thread, thread.schedulers, _LONGER * window)  # losing a scheduler costs more than locality
-        mine = thread.cpumask.load()
-        plan = plan_for(self.profile, self.snapshot.compare_exchange(0, mine) or mine, thread.schedulers)
+    def _follow(self, thread: Thread, cpu: int, plan: list[int]) -> int:
         if cpu not in plan:
             return SURPLUS
         thread.shrink(len(plan))
-        thread.tell_ctrl()
         return plan.index(cpu) + 1
 
     def finish(self, thread: Thread, status: int) -> int:
         return status
 
-    def _await(self, thread: Thread, count: int, timeout: int) -> bool:
-        def enough(mask: int, snapshot: int) -> bool:
-            return bool(snapshot) or len(cpus_in(mask)) >= count
+    def _lead(self, thread: Thread) -> None:
+        window = self.profile.allocation.window
+        if not _arrive(thread, thread.threads, window):
+            _arrive(thread, thread.schedulers, _LONGER * window)  # losing a scheduler costs more than losing locality
+        self.snapshot.store(thread.cpumask.load())
 
-        return thread.wait_until(enough, thread.cpumask, self.snapshot, timeout=timeout)
+
+def _arrive(thread: Thread, count: int, timeout: int) -> bool:
+    return thread.wait_until(lambda mask: len(cpus_in(mask)) >= count, thread.cpumask, timeout=timeout)
 
 
 def plan_for(profile: Profile, mask: int, schedulers: int) -> list[int]:
