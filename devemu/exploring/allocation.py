@@ -22,7 +22,7 @@ from devemu.runtime.policies import BUILTIN
 from devemu.runtime.policies.base import Policy
 from devemu.runtime.system import Configuration
 
-DEFAULT_BUDGET = 1_000_000
+DEFAULT_BUDGET = 500_000
 _COMPARE_BUDGET = 30_000
 
 

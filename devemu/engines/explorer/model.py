@@ -49,7 +49,7 @@ class Model:
         self.automaton = automaton
         self._conditions = conditions
         self._hands_cpus_on = hands_cpus_on
-        self._forgets_cpus = forgets_cpus and not hands_cpus_on
+        self._forgets_cpus = forgets_cpus
         self.seats: list[Seat] = []
         self._seat_numbers: dict[Seat, int] = {}
         self._values: dict[int, list[int]] = {}
@@ -149,7 +149,7 @@ class Model:
         node, cpu = self.automaton.follow(seat.node, result), seat.cpu
         if node.step.kind == "done" and self._hands_cpus_on:
             change += self._change(memory, FREED_CPUS, self.read(memory, FREED_CPUS) | 1 << cpu)
-        if self._forgets_cpus and not node.may_ask_for_cpu:
+        if self._forgets_cpus and (node.step.kind == "done" if self._hands_cpus_on else not node.may_ask_for_cpu):
             aicpu = self.automaton.harness.profile.aicpu
             place = aicpu.die_of if self.automaton.harness.profile.has_dies_and_mix_groups else aicpu.cluster_of
             cpu = next(each for each in (*aicpu.cpus, cpu) if place(each) == place(cpu))
