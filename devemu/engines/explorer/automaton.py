@@ -38,7 +38,7 @@ class Automaton:
         self._slots: dict[int, int] = {}
         self.cpu_revision = 0
         self.revision = 0
-        """Goes up whenever some node's known future grows."""
+        """Goes up whenever some node's known future grows; `cpu_revision`, when that adds asking for the CPU."""
         self.counts_exit_once = True
         self._nodes: dict[Hashable, Node] = {}
         self.start = self._node(())

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from devemu.engines.explorer.harness import Step
-from devemu.engines.explorer.model import Model, Seat, State
+from devemu.engines.explorer.model import Model, Seat, State, after
 from devemu.engines.explorer.search import Trail
 from devemu.machine.events import Failed
 from devemu.machine.steps import MODIFY
@@ -76,7 +76,7 @@ def tell(model: Model, trail: Trail) -> Story:
     state, schedule, lines = trail[0], bytearray(), []
     cpus = [model.seats[seat].cpu if model.seats[seat].node else None for seat in state[1:]]
     for following in trail[1:]:
-        thread, after, result = _move_between(model, state, following)
+        thread, reached, result = _move_between(model, state, following)
         seat = model.seats[state[1 + thread]]
         if seat.node is None:
             cpus[thread] = result
@@ -85,20 +85,20 @@ def tell(model: Model, trail: Trail) -> Story:
             schedule.append(thread + EXPIRES * (seat.node.step.kind == "wait" and not result))
             if words := _in_words(model, state[0], seat, result):
                 lines.append(f"thread {thread} (CPU {cpus[thread]}) {words}")
-        now = model.seats[after[1 + thread]].node
+        now = model.seats[reached[1 + thread]].node
         if now and now.step.index is not None and (not seat.node or seat.node.step.index is None):
             lines.append(f"thread {thread} (CPU {cpus[thread]}) takes index {now.step.index}")
-        state = after
+        state = reached
     return Story(tuple(cpus), bytes(schedule), tuple(lines))
 
 
 def _move_between(model: Model, state: State, following: State) -> tuple[int, State, int]:
     options = [
-        (at - 1, (state[0] + move.change, *state[1:at], move.seat, *state[at + 1 :]), move.result)
+        (at - 1, after(state, at, move), move.result)
         for at in range(1, len(state))
         for move in model.moves_of(state[0], state[at])
     ]
-    options += [(thread, after, 0) for thread, after in model.expiries(state)]
+    options += [(thread, reached, 0) for thread, reached in model.expiries(state)]
     alike = [each for each in options if (each[1][0], sorted(each[1][1:])) == (following[0], sorted(following[1:]))]
     return next((each for each in alike if each[1] == following), alike[0])
 
