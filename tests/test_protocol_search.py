@@ -21,6 +21,7 @@ def test_the_protocol_passes():
 BREAKAGES = {
     "ctrl overruns a task queue": (DeviceTaskQueue, "push", "tail - head < depth", "tail - head <= depth"),
     "a missed ACK is not made up for by FIN": (CorePool, "poll", "shown == pending | FIN or ", ""),
+    "a missed FIN is not made up for by ACK": (CorePool, "poll", "[] if running == EMPTY else [running & LEAF]", "[]"),
     "the toggle never flips": (CorePool, "send_to", "port.toggle ^= TOGGLE", "pass"),
     "a ready queue has no lock": (SharedQueue, "_acquire", "self._lock.compare_exchange(0, 1)", "False"),
     "nobody is told that all has gone out": (Dispatcher, "count_sent", "self.graph.record.news.fetch_add(1)", "pass"),
