@@ -1,21 +1,24 @@
-# Atlas A2, and one die of an A3, with the figures of the Ascend910B1.
 version: 1
 name: dav2201
+description: Atlas A2, and one die of an A3, with the figures of the Ascend910B1.
 arch: 2201
 
 cores:
   aic: 24
   aiv: 48
   slots: 25                     # the spare slot is harvested and has no registers
+  mhz: 1850
 
 aicpu:                          # the chip as it is
-  cpus: 2-7                     # CPU 0 runs the OS and CPU 1 is fused off
+  cpus: 2-7                     # CPU 0 runs the OS
   dies: [0-7]
   clusters: [0-3, 4-7]
+  harvested: 1
   counter_mhz: 50
 
 memory:
   gm: 64 GiB
+  l2: 192 MiB
   ub: 192 KiB
   l1: 512 KiB
   l0a: 64 KiB

@@ -1,21 +1,24 @@
-# Ascend 950 (A5), with the figures of the Ascend950PR_9599: two dies behind one device id.
 version: 1
 name: dav3510
+description: Ascend 950 (A5), with the figures of the Ascend950PR_9599.
 arch: 3510
 
 cores:
   aic: 36
   aiv: 72
   slots: 36
+  mhz: 1800
 
 aicpu:                          # the chip as it is
-  cpus: 3-8                     # the OS keeps CPU 0 and the SMT pair 1, 2
-  dies: [0-4, 5-8]
+  cpus: 3-8                     # the OS keeps CPUs 0 to 2
+  dies: [0-4, 5-8]              # behind one device id
   clusters: [0-2, 3-4, 5-6, 7-8]
+  smt: [1-2]
   counter_mhz: 1000
 
 memory:
   gm: 128 GiB
+  l2: 128 MiB
   ub: 248 KiB
   l1: 512 KiB
   l0a: 64 KiB

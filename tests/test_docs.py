@@ -9,12 +9,26 @@ from support import ROOT, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+BLOCK = re.compile(r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```')
+# A page that shows files is followed from top to bottom, in one folder.
+WALKTHROUGHS = [page for page in PAGES if any(title for _, title, _ in BLOCK.findall(page.read_text()))]
+
+
 def blocks(language):
-    pattern = re.compile(rf"(?ms)^```{language}\n(.*?)^```")
-    return [(page.name, block) for page in PAGES for block in pattern.findall(page.read_text())]
+    found = [
+        (page.name, *block) for page in PAGES if page not in WALKTHROUGHS for block in BLOCK.findall(page.read_text())
+    ]
+    return [(page, code) for page, kind, _, code in found if kind == language]
 
 
-COMMANDS = [line for _, code in blocks("sh") for line in code.splitlines() if line.startswith("devemu ")]
+def commands(code):
+    return [line for line in code.splitlines() if line.startswith("devemu ")]
+
+
+def run_as_shown(line, folder):
+    done = cli(*shlex.split(line, comments=True)[1:], cwd=folder)
+    assert done.returncode == int("# exit 1" in line), done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.mark.parametrize("code", [pytest.param(code, id=page) for page, code in blocks("python")])
@@ -24,10 +38,27 @@ def test_a_python_example_runs(tmp_path, code):
     subprocess.run([sys.executable, *runner, "test_example.py"], cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", [line for _, code in blocks("sh") for line in commands(code)])
 def test_a_command_exits_as_shown(tmp_path, line):
-    done = cli(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
-    assert done.returncode == int("# exit 1" in line), done.stderr
+    run_as_shown(line, tmp_path)
+
+
+@pytest.mark.parametrize("page", WALKTHROUGHS, ids=lambda page: page.name)
+def test_a_walkthrough_goes_as_shown(tmp_path, page):
+    output = ""
+    for language, title, code in BLOCK.findall(page.read_text()):
+        if title:
+            (tmp_path / title).parent.mkdir(exist_ok=True)
+            (tmp_path / title).write_text(code)
+        elif language == "sh":
+            output = "".join(run_as_shown(line, tmp_path) for line in commands(code))
+        elif language == "text":
+            for line in code.splitlines():
+                assert line.strip().removeprefix("devemu ").removesuffix("...") in output
+
+
+def test_generated_files_are_current():
+    subprocess.run([sys.executable, ROOT / "tools" / "generate", "--check"], check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

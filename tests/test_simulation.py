@@ -104,3 +104,9 @@ def test_robust_runs_a_graph_with_die_tags_on_whoever_came(boot):
         graph.add(int, die=die)
     result = device.run(graph)
     assert (indices(result), result.leaves) == ([-1, -1, -1, -1, 1], 3)
+
+
+@pytest.mark.devemu("dav3510-harvested", policy="affinity-gate")
+def test_the_gate_prefers_physical_cpus_of_their_own(device):
+    result = device.run(wide(4), block_dim=24)
+    assert {thread.cpu for thread in result.threads[1:] if thread.index > 0} == {4, 6, 8}

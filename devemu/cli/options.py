@@ -34,14 +34,18 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
     return apply
 
 
+settings = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_settings, help="Change a profile key."
+)
+
 chip = _together(
-    click.option("--profile", default="dav3510", show_default=True, metavar="NAME|PATH", help="The chip."),
+    click.option(
+        "--profile", default="dav3510", show_default=True, metavar="NAME|PATH", help="The chip; see `profile list`."
+    ),
     click.option(
         "--policy", metavar="NAME|FILE.py:CLASS", help="The thread-allocation policy, in place of the profile's."
     ),
-    click.option(
-        "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_settings, help="Change a profile key."
-    ),
+    settings,
 )
 
 shape = _together(

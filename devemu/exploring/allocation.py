@@ -9,10 +9,10 @@ from statistics import fmean
 from devemu.engines.explorer import rounds
 from devemu.engines.explorer.model import Conditions
 from devemu.exploring.pool import Lost, run_jobs
-from devemu.exploring.results import Counterexample, Exploration, ShapeVerdict, lost_job, program
+from devemu.exploring.results import Counterexample, Exploration, ShapeVerdict, chip_options, lost_job, program
 from devemu.findings import InputError
 from devemu.host.device import DEFAULT_TIMEOUT, checked_timeout
-from devemu.host.placement import place
+from devemu.host.placement import host_shapes, place
 from devemu.host.policy_files import find_policy
 from devemu.host.schedules import show_schedule
 from devemu.profile.loading import load_profile
@@ -71,8 +71,7 @@ def explore(
     tasks.sort(key=lambda task: (task.shape.threads == task.shape.schedulers, -task.shape.threads))  # the longest first
     verdicts = run_jobs(rounds.explore_shape, tasks, checked_timeout(timeout), on_progress)
 
-    command = [*program(), "run", "--profile", os.fspath(profile)]
-    command += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
+    command = [*program(), "run", *chip_options(profile, settings or {})]
     if policy:
         command += ["--policy", policy if isinstance(policy, str) else _address_of(policy)]
     return _conclude(list(zip(tasks, verdicts, strict=True)), command, compare)
@@ -89,8 +88,7 @@ def _shapes(
     """Every shape that the host can produce, or the one that was asked for."""
     if sequence or any(value is not None for value in asked.values()):
         return [place(chip, policy, cpus=cpus, **asked).shape for cpus in sequence or [None]][:1]
-    shapes = (place(chip, policy, block_dim).shape for block_dim in range(1, chip.cores.aic + 1))
-    return list({replace(shape, block_dim=0): shape for shape in shapes}.values())
+    return list(host_shapes(chip, policy))
 
 
 def _what_ifs(chip: Profile, asked: Mapping[str, int | None]) -> list[Shape]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from devemu.exploring.pool import Lost
@@ -64,3 +65,8 @@ def program() -> list[str]:
     """How to call this very installation from a shell."""
     on_path = os.path.dirname(shutil.which("devemu") or "") == os.path.dirname(sys.executable)
     return ["devemu"] if on_path else [sys.executable, "-m", "devemu"]
+
+
+def chip_options(profile: str | os.PathLike[str], settings: Mapping[str, object]) -> list[str]:
+    changes = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+    return ["--profile", os.fspath(profile), *changes]

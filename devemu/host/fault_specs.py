@@ -6,9 +6,9 @@ from typing import Literal, cast
 
 from devemu.findings import InputError
 from devemu.machine.faults import POINTS, Fault, Role
-from devemu.profile.loading import did_you_mean
 from devemu.profile.spec import MAX_THREADS, Profile
 from devemu.profile.units import parse_duration
+from devemu.texts import did_you_mean
 
 _SPEC = re.compile(
     r"(?P<what>[^@]+)@(?:ctrl|(?P<role>thread|sche|core):(?P<number>\d{1,9}))(?:/(?P<point>\w*))?(?::(?P<round>\d{1,9}))?",

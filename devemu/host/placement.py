@@ -4,10 +4,11 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 from typing import Literal, get_args
 
 from devemu.findings import InputError
-from devemu.profile.shape import checked_cpus, default_placement, launch_shape
+from devemu.profile.shape import Shape, checked_cpus, default_placement, launch_shape
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import Placement, Policy
@@ -57,6 +58,13 @@ def place(
     if policy and threads is None:
         shape = replace(shape, threads=policy.threads_for(profile, shape))
     return Placement(shape, listed or default_placement(profile, shape.threads))
+
+
+def host_shapes(profile: Profile, policy: type[Policy]) -> dict[Shape, range]:
+    """Each shape that the host can produce, at its largest block dim, with all the block dims that give it."""
+    shapes = [place(profile, policy, block_dim).shape for block_dim in range(1, profile.cores.aic + 1)]
+    runs = [list(run) for _, run in groupby(shapes, key=lambda shape: replace(shape, block_dim=0))]
+    return {run[-1]: range(run[0].block_dim, run[-1].block_dim + 1) for run in runs}
 
 
 def placement_notes(profile: Profile, cpus: tuple[int, ...]) -> list[str]:

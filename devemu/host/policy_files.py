@@ -4,9 +4,9 @@ import runpy
 import traceback
 
 from devemu.findings import InputError
-from devemu.profile.loading import did_you_mean
 from devemu.runtime.policies import BUILTIN
 from devemu.runtime.policies.base import Policy
+from devemu.texts import did_you_mean
 
 
 def builtin_policy(name: str) -> type[Policy]:

@@ -1,128 +1,125 @@
 """From a name or a path, and any settings, to a checked Profile."""
 
-import dataclasses
-import difflib
-import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
-
-from devemu.findings import InputError
-from devemu.profile.document import Document, read_file, read_text
-from devemu.profile.sense import contradictions
+from devemu.profile import catalogue, keys
+from devemu.profile.layers import Layer, layer_of_settings
+from devemu.profile.problems import DEFAULT, Origin, Problem, ProfileError
+from devemu.profile.sense import Objection, contradictions
+from devemu.profile.sources import layers_of
 from devemu.profile.spec import Profile
-from devemu.profile.units import parse_architecture
 
-_BUILTIN = Path(__file__).with_name("builtin")
+_MISSING_SHOWN = 6
 
 
-def builtin_names() -> list[str]:
-    return sorted(path.stem for path in _BUILTIN.glob("*.yaml"))
+@dataclass
+class Resolution:
+    """A stack of layers, made into one profile. Where a value is bad, an earlier one stands in for it."""
+
+    values: dict[str, Any] = field(default_factory=lambda: dict(keys.DEFAULTS))
+    origins: dict[str, Origin] = field(default_factory=lambda: dict.fromkeys(keys.DEFAULTS, DEFAULT))
+    ranks: dict[str, int] = field(default_factory=dict)
+    """For each key that a layer states, the place of the last such layer in the stack."""
+    doubtful: set[str] = field(default_factory=set)
+    """The keys that have a stand-in."""
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def profile(self) -> Profile:
+        profile: Profile = keys.build(self.values)
+        return profile
+
+    def checked(self) -> Profile:
+        if self.problems:
+            raise ProfileError(self.problems)
+        return self.profile
+
+    def is_later(self, key: str, *others: str) -> bool:
+        return all(self.ranks.get(key, -1) > self.ranks.get(other, -1) for other in others)
+
+    def blame(self, objections: Iterable[Objection]) -> list[Problem]:
+        """Each goes to whichever of its keys was written last. None is raised over a stand-in."""
+        problems = []
+        for involved, message, severity in objections:
+            if not self.doubtful.intersection(involved):
+                key = max(involved, key=lambda each: self.ranks.get(each, -1))
+                problems.append(Problem(self.origins[key], key, message, severity))
+        return problems
+
+    def add(self, layer: Layer, rank: int) -> None:
+        self.problems += layer.problems
+        if layer.origin.file:
+            self.values["description"], self.origins["description"] = "", DEFAULT
+        self.values |= layer.values
+        stated = layer.origins.keys() & keys.NOTATIONS
+        self.origins |= {key: layer.origins[key] for key in stated}
+        self.ranks |= dict.fromkeys(stated, rank)
+        self.doubtful = (self.doubtful | stated) - layer.values.keys()
+
+    def derive(self, key: str, value: object, source: str, remark: str) -> None:
+        if self.values[key] != value:
+            self.values[key], self.origins[key] = value, replace(self.origins[source], remark=remark)
+        if source in self.doubtful:
+            self.doubtful.add(key)
 
 
 def load_profile(name: str | os.PathLike[str], settings: Mapping[str, object] | None = None) -> Profile:
     """`settings` maps dotted keys to values, or to their YAML text."""
-    document = read_file(_locate(os.fspath(name)))
-    if not isinstance(document.values, dict):
-        raise InputError(f"{document.source}: expected a profile's keys and values, such as 'arch: 3510'")
-    for key, value in (settings or {}).items():
-        _override(document, key.lower(), value)
-    _add_architecture_defaults(document)
-    try:
-        profile = _adapter().validate_python(document.values)
-    except ValidationError as error:
-        problems = [_describe(details) for details in error.errors()]
-    else:
-        problems = list(contradictions(profile))
-    if problems:
-        raise InputError("\n".join(f"{_origin(document, key)}{key}: {problem}" for key, problem in problems))
-    return profile
+    return resolve_named(name, settings).checked()
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    return "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(word, list(choices), 1))
+def resolve_named(name: str | os.PathLike[str], settings: Mapping[str, object] | None = None) -> Resolution:
+    return resolve([*layers_of(os.fsdecode(name)), layer_of_settings(settings or {})])
 
 
-def _locate(name: str) -> Path:
-    names = builtin_names()
-    if name.lower() in names:
-        return _BUILTIN / f"{name.lower()}.yaml"
-    if os.path.exists(name) or os.sep in name or name.lower().endswith((".yaml", ".yml")):
-        return Path(name)
-    raise InputError(f"unknown profile {name!r}: give one of {', '.join(names)} or the path of a YAML file")
+def resolve(layers: list[Layer]) -> Resolution:
+    found = Resolution()
+    for rank, layer in enumerate(layers):
+        found.add(layer, rank)
+    _fill_gaps(found, layers[0])
+    _follow_changes(found)
+    found.problems += found.blame(contradictions(found.profile))
+    return found
 
 
-@functools.cache
-def _adapter() -> TypeAdapter[Profile]:
-    return TypeAdapter(Profile)
+def _fill_gaps(found: Resolution, base: Layer) -> None:
+    arch = found.values.get("arch", 3510)
+    if "kernel.npu_arch" not in found.values:
+        found.values["kernel.npu_arch"] = arch
+        found.origins.setdefault("kernel.npu_arch", replace(found.origins.get("arch", DEFAULT), remark="as arch"))
+    row = catalogue.architecture_layer(found.values["kernel.npu_arch"])
+    found.values = row.values | found.values
+    found.origins = row.origins | found.origins
+
+    gaps = [key for key in keys.NOTATIONS if key not in found.values]
+    missing = [key for key in gaps if key not in found.origins]
+    if missing and "extends" not in base.origins:
+        more = f" and {len(missing) - _MISSING_SHOWN} more" * (len(missing) > _MISSING_SHOWN)
+        message = f"missing: {', '.join(missing[:_MISSING_SHOWN])}{more}; `extends: dav{arch}` would supply them"
+        found.problems.append(Problem(base.origin, None, message))
+    if gaps:
+        found.values = resolve_named(f"dav{arch}").values | found.values
+        found.doubtful.update(gaps)
+        found.origins = dict.fromkeys(gaps, base.origin) | found.origins
 
 
-def _keys(section: Any = Profile, prefix: str = "") -> Iterator[str]:
-    for field in dataclasses.fields(section):
-        yield prefix + field.name
-        if dataclasses.is_dataclass(field.type):
-            yield from _keys(field.type, f"{prefix}{field.name}.")
+def _follow_changes(found: Resolution) -> None:
+    """So that a variant need not restate what follows from its change."""
+    values = found.values
+    if found.is_later("cores.aic", "cores.aiv"):
+        found.derive("cores.aiv", 2 * values["cores.aic"], "cores.aic", "twice cores.aic")
+    if found.is_later("cores.aic", "cores.slots"):
+        slots = max(values["cores.slots"], values["cores.aic"] + len(values["cores.harvested"]))
+        found.derive("cores.slots", slots, "cores.aic", "enough for cores.aic")
+    pool, harvested = values["aicpu.cpus"], values["aicpu.harvested"]
+    if found.is_later("aicpu.cpus", "aicpu.harvested"):
+        found.derive("aicpu.harvested", _without(harvested, pool), "aicpu.cpus", "less aicpu.cpus")
+    elif harvested:
+        found.derive("aicpu.cpus", _without(pool, harvested), "aicpu.harvested", "less aicpu.harvested")
 
 
-def _unknown(key: str) -> str:
-    same_name = [known for known in _keys() if known.endswith("." + key.rpartition(".")[2])]
-    return "unknown key" + (f"; did you mean {same_name[0]}?" if same_name else did_you_mean(key, _keys()))
-
-
-def _override(document: Document, key: str, value: object) -> None:
-    if key not in _keys():
-        raise InputError(f"setting {key}: {_unknown(key)}")
-    *sections, name = key.split(".")
-    values = document.values
-    for section in sections:
-        if not isinstance(values.get(section), dict):
-            values[section] = {}
-        values = values[section]
-    values[name] = read_text(value, f"setting {key}").values if isinstance(value, str) else value
-    document.lines[key] = 0
-    document.changed.update(sections)
-
-
-def _add_architecture_defaults(document: Document) -> None:
-    kernel = document.values.get("kernel")
-    if not isinstance(kernel, dict):
-        return
-    rows = read_file(_BUILTIN / "tables" / "architectures.yaml").values
-    key = "kernel.npu_arch" if "npu_arch" in kernel else "arch"
-    named = kernel.setdefault("npu_arch", document.values.get("arch"))
-    with suppress(InputError):
-        named = str(parse_architecture(named))
-    if not isinstance(named, str) or named not in rows:
-        known = ", ".join(rows) if key != "arch" else "2201, 3510"
-        raise InputError(f"{_origin(document, key)}{key}: expected one of {known}, not {named!r:.60}")
-    document.values["kernel"] = rows[named] | kernel
-
-
-def _describe(details: ErrorDetails) -> tuple[str, str]:
-    key = ".".join(map(str, details["loc"]))
-    if details["type"] == "missing":
-        return key, "missing"
-    if details["type"] == "unexpected_keyword_argument":
-        return key, _unknown(key)
-    problem = {
-        "dataclass_type": "expected keys and values",
-        "tuple_type": "expected a list",
-        "bool_parsing": "expected true or false",
-    }.get(details["type"], details["msg"].removeprefix("Value error, ").replace("Input should be", "expected"))
-    return key, f"{problem}, not {details['input']!r:.60}"
-
-
-def _origin(document: Document, key: str) -> str:
-    if key in document.changed:  # a problem with the section as a whole
-        return "setting "
-    while key and key not in document.lines:
-        key = key.rpartition(".")[0]
-    if not key:
-        return f"{document.source}: "
-    line = document.lines[key]
-    return f"{document.source}:{line}: " if line else "setting "
+def _without(ids: tuple[int, ...], others: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(each for each in ids if each not in others)

@@ -1,22 +1,81 @@
 """Rules that span several keys of a profile."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Literal, NamedTuple
 
-from devemu.profile.spec import MAX_THREADS, Profile
+from devemu.profile.notations import GROUPS
+from devemu.profile.spec import MAX_AIC, MAX_THREADS, Profile
+from devemu.profile.units import show_ids
 
 _REGISTER_SPAN = 64  # an emulated register is a word and its waiters
 
 
-def contradictions(profile: Profile) -> Iterator[tuple[str, str]]:
-    """Each key that cannot stand beside the others, with the reason."""
+class Objection(NamedTuple):
+    keys: tuple[str, ...]
+    """Those that it follows from, the likeliest culprit first."""
+    message: str
+    severity: Literal["error", "warning"] = "error"
+
+
+def contradictions(profile: Profile) -> Iterator[Objection]:
+    """What no chip can be, so that the profile does not load."""
+    yield from _of_cores(profile)
+    yield from _of_cpus(profile)
+    offsets = sorted(
+        (offset, f"registers.{name}") for name, offset in vars(profile.registers).items() if offset is not None
+    )
+    for offset, key in offsets:
+        if offset % 8:
+            yield Objection((key,), f"expected a multiple of 8, not {offset:#x}")
+    for (low, low_key), (high, high_key) in pairwise(offsets):
+        if high - low < _REGISTER_SPAN:
+            yield Objection((high_key, low_key), f"{low_key} and {high_key} must be {_REGISTER_SPAN} bytes apart")
+
+
+def _of_cores(profile: Profile) -> Iterator[Objection]:
     cores = profile.cores
     if cores.aiv != 2 * cores.aic:
-        yield "cores.aiv", f"expected twice cores.aic, which is {2 * cores.aic}, not {cores.aiv}"
-    if len(cores.usable_slots) < cores.aic:
-        yield "cores.slots", f"{len(cores.usable_slots)} usable slots cannot hold {cores.aic} cube cores"
-    if not 2 <= len(profile.aicpu.cpus) <= MAX_THREADS:
-        yield ("aicpu.cpus", f"expected 2 to {MAX_THREADS} CPUs (ctrl needs one), not {len(profile.aicpu.cpus)}")
-    offsets = sorted(offset for offset in vars(profile.registers).values() if offset is not None)
-    if any(offset % 8 for offset in offsets) or any(b - a < _REGISTER_SPAN for a, b in pairwise(offsets)):
-        yield "registers", f"expected offsets that are multiples of 8 and at least {_REGISTER_SPAN} apart"
+        message = f"expected twice as many vector cores (aiv) as cube cores (aic), not {cores.aiv} and {cores.aic}"
+        yield Objection(("cores.aiv", "cores.aic"), message)
+    if cores.slots > MAX_AIC:
+        yield Objection(("cores.aic", "cores.harvested"), f"that takes {cores.slots} slots; the limit is {MAX_AIC}")
+    if beyond := [slot for slot in cores.harvested if slot >= cores.slots]:
+        yield Objection(("cores.harvested", "cores.slots"), f"there is no slot {show_ids(beyond)} among {cores.slots}")
+    if (usable := len(cores.usable_slots)) < cores.aic:
+        message = f"{usable} usable slots cannot hold {cores.aic} cube cores; lower cores.aic or raise cores.slots"
+        yield Objection(("cores.slots", "cores.harvested", "cores.aic"), message)
+
+
+def _of_cpus(profile: Profile) -> Iterator[Objection]:
+    aicpu = profile.aicpu
+    if not 2 <= len(aicpu.cpus) <= MAX_THREADS:
+        message = f"expected a pool of 2 to {MAX_THREADS} CPU ids, since ctrl needs one, not {len(aicpu.cpus)}"
+        ids = f" ({show_ids(aicpu.cpus)}); name the ids, such as 3-8, not their number" * (len(aicpu.cpus) == 1)
+        yield Objection(("aicpu.cpus", "aicpu.harvested"), message + ids)
+    for name, groups in (("dies", aicpu.dies), ("clusters", aicpu.clusters), ("smt", aicpu.smt)):
+        counts = Counter(cpu for group in groups for cpu in group)
+        if shared := [cpu for cpu, count in counts.items() if count > 1]:
+            yield Objection((f"aicpu.{name}",), f"they overlap: CPU {show_ids(shared)} is in more than one")
+    if odd := [group for group in aicpu.smt if len(group) != 2]:
+        yield Objection(("aicpu.smt",), f"expected pairs, not {GROUPS.show(odd):.60}")
+
+
+def oddities(profile: Profile) -> Iterator[Objection]:
+    """What loads, so that it can be tried, but is unlikely to be meant."""
+    aicpu = profile.aicpu
+    for name, group_of in (("die", aicpu.die_of), ("cluster", aicpu.cluster_of)):
+        if homeless := [cpu for cpu in aicpu.cpus if group_of(cpu) is None]:
+            message = f"CPU {show_ids(homeless)} of the pool is in no {name} of aicpu.{name}s"
+            yield Objection((f"aicpu.{name}s", "aicpu.cpus"), message, "warning")
+    for name, groups, outer, outer_of in (
+        ("clusters", aicpu.clusters, "die", aicpu.die_of),
+        ("smt", aicpu.smt, "cluster", aicpu.cluster_of),
+    ):
+        if split := [group for group in groups if len(set(map(outer_of, group)) - {None}) > 1]:
+            message = f"{GROUPS.show(split):.60} of aicpu.{name} lies in more than one {outer}"
+            yield Objection((f"aicpu.{name}", f"aicpu.{outer}s"), message, "warning")
+    if profile.kernel.npu_arch != profile.arch:
+        message = f"kernels are built for {profile.kernel.npu_arch} on a chip of architecture {profile.arch}"
+        yield Objection(("kernel.npu_arch", "arch"), message, "warning")

@@ -4,29 +4,41 @@ The bounds here are the emulator's own limits. The hardware's numbers are in the
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
-from devemu.profile.fields import Architecture, Duration, Ids, Section, Whole, between, size
+from devemu.profile import notations
+from devemu.profile.notations import between, line_of_text, number_among, or_nothing, pairs, size, word_among
+from devemu.profile.units import MAX_ID, parse_architecture
 
+VERSION = 1
+POLICIES = ("arrival", "cluster-window", "die-quota", "cluster-search", "arbitration", "affinity-gate", "robust")
 MAX_AIC = 128
 MAX_THREADS = 32
 MAX_MESSAGE_SLOTS = 128
 
-_OnChip = Annotated[int, size(1 << 10, 1 << 26)]
+_Flag = Annotated[bool, notations.FLAG]
+_Ids = Annotated[tuple[int, ...], notations.IDS]
+_Groups = Annotated[tuple[tuple[int, ...], ...], notations.GROUPS]
+_Duration = Annotated[int, notations.duration()]
+_ByPoolSize = Annotated[tuple[tuple[int, int], ...], pairs(between(1, MAX_THREADS), between(1, MAX_ID), "[[6, 8]]")]
+_OnChip = Annotated[int, size(1 << 10, 1 << 26, step=512)]
 _Cycles = Annotated[int, between(1, 10**13)]
-_Offset = Annotated[int, between(0, 0xFF00)]
-_Threads = Annotated[int, between(1, MAX_THREADS)]
+_OFFSET = between(0, 0xFF00, hex)
 
 
 @dataclass(frozen=True)
-class Cores(Section):
+class Cores:
+    """The cube cores (AIC) and vector cores (AIV)."""
+
     aic: Annotated[int, between(1, MAX_AIC)]
     """Usable cube cores; also the largest block dim."""
     aiv: Annotated[int, between(2, 2 * MAX_AIC)]
-    """Usable vector cores: two per cube core."""
+    """Usable vector cores: two per cube core. It follows a change of `aic`."""
     slots: Annotated[int, between(1, MAX_AIC)]
-    """Register slots for cube cores, harvested ones included (nrAic)."""
-    harvested: Ids = ()
+    """Register slots for cube cores, harvested ones included (nrAic). It grows with a change of `aic`."""
+    mhz: Annotated[int, between(1, 100_000)]
+    """The cores' clock. It only describes the chip."""
+    harvested: _Ids = ()
     """Slots that have no core. Further spare slots are taken from the top."""
 
     @property
@@ -35,17 +47,21 @@ class Cores(Section):
 
 
 @dataclass(frozen=True)
-class Aicpu(Section):
+class Aicpu:
     """The true topology. What the runtime believes is under `allocation` and `launch`."""
 
-    cpus: Ids
+    cpus: _Ids
     """The pool: CPU ids that the device's OS gives threads to."""
-    dies: tuple[Ids, ...]
+    dies: _Groups
     """The CPU ids of each die."""
-    clusters: tuple[Ids, ...]
+    clusters: _Groups
     """The CPU ids of each cluster."""
     counter_mhz: Annotated[int, between(1, 100_000)]
     """Rate of the cycle counter."""
+    smt: _Groups = ()
+    """The pairs of ids that share a physical CPU."""
+    harvested: _Ids = ()
+    """CPUs that are fused off. They leave the pool."""
 
     def die_of(self, cpu: int) -> int | None:
         return _group_of(cpu, self.dies)
@@ -53,15 +69,29 @@ class Aicpu(Section):
     def cluster_of(self, cpu: int) -> int | None:
         return _group_of(cpu, self.clusters)
 
+    def use_of(self, cpu: int) -> str:
+        return "usable" if cpu in self.cpus else "harvested" if cpu in self.harvested else "reserved"
 
-def _group_of(cpu: int, groups: tuple[Ids, ...]) -> int | None:
+    def layout(self) -> dict[int | None, dict[int | None, list[int]]]:
+        """Every CPU that is named, by die and cluster."""
+        dies: dict[int | None, dict[int | None, list[int]]] = {}
+        for cpu in sorted(set(self.cpus).union(self.harvested, *self.dies, *self.clusters)):
+            dies.setdefault(self.die_of(cpu), {}).setdefault(self.cluster_of(cpu), []).append(cpu)
+        return dies
+
+
+def _group_of(cpu: int, groups: _Groups) -> int | None:
     return next((number for number, group in enumerate(groups) if cpu in group), None)
 
 
 @dataclass(frozen=True)
-class Memories(Section):
+class Memories:
+    """The sizes of the memories."""
+
     gm: Annotated[int, size(1 << 10, 1 << 40)]
     """Global memory. Only touched pages use the host's."""
+    l2: Annotated[int, size(0, 1 << 40)]
+    """The L2 cache. It only describes the chip."""
     ub: _OnChip
     """Unified buffer of a vector core."""
     l1: _OnChip
@@ -77,59 +107,63 @@ class Memories(Section):
 
 
 @dataclass(frozen=True)
-class Registers(Section):
+class Registers:
     """Byte offsets in a core's register window."""
 
-    dispatch: _Offset
+    dispatch: Annotated[int, _OFFSET]
     """DATA_MAIN_BASE."""
-    finish: _Offset
+    finish: Annotated[int, _OFFSET]
     """COND."""
-    fast_path: _Offset | None = None
+    fast_path: Annotated[int | None, or_nothing(_OFFSET)] = None
     """FAST_PATH_ENABLE, on a chip that has it."""
 
 
 @dataclass(frozen=True)
-class Launching(Section):
+class Launching:
     """The host's arithmetic."""
 
     aic_per_scheduler: Annotated[int, between(1, MAX_AIC)]
     """A scheduler is launched for each so many cube cores."""
-    max_schedulers: _Threads
+    max_schedulers: Annotated[int, between(1, MAX_THREADS)]
     """MAX_SCHEDULE_AICPU_NUM."""
-    placement: Literal["lowest", "highest"]
+    placement: Annotated[str, word_among("lowest", "highest")]
     """Which of the pool's CPUs the threads get when none are named."""
-    same_cluster: bool
+    same_cluster: _Flag
     """Upstream's launch_sched_same_cluster. Off launches no spare threads on 2201."""
     sched_aicpu_num: Annotated[int, between(0, MAX_THREADS)]
     """Upstream's launch_sched_aicpu_num: if it is k and 1 <= k < pool size, count the pool as k + 1."""
-    max_aicpu: tuple[tuple[_Threads, Annotated[int, between(1, 1023)]], ...] = ()
+    max_aicpu: _ByPoolSize = ()
     """Pairs of a pool size and the maxAicpuNum that the host passes for it instead."""
     sche_run_mode: Annotated[int, between(0, 2**32 - 1)] = 2
     """What-if: the runMode of the scheduler launch. The device knows 1 (ctrl) and 2."""
 
 
 @dataclass(frozen=True)
-class Allocation(Section):
-    policy: str
-    """How threads get their index."""
-    window: Duration
+class Allocation:
+    """Thread allocation, and the chip as the runtime takes it to be."""
+
+    policy: Annotated[str, word_among(*POLICIES)]
+    """How threads get their index. A profile cannot name code: a policy of your own goes with `--policy`."""
+    window: _Duration
     """How long `arbitration` and `robust` wait for more threads at each step."""
-    ctrl_window: Duration
+    ctrl_window: _Duration
     """How long `arbitration` waits for ctrl on 2201 before it gives up a scheduler's CPU."""
-    lone_ctrl_window: Duration
+    lone_ctrl_window: _Duration
     """The same with a single scheduler, which fails instead."""
-    ctrl_verdict: Duration
+    ctrl_verdict: _Duration
     """How long the other schedulers wait for that decision."""
-    cluster_bounds: tuple[Ids, ...] = ()
+    cluster_bounds: _Groups = ()
     """The CPUs that the runtime takes for one cluster, per die."""
-    die0_max_cpu: tuple[tuple[_Threads, Annotated[int, between(1, 1023)]], ...] = ()
+    die0_max_cpu: _ByPoolSize = ()
     """For `arbitration`: pairs of a pool size and the highest CPU id that it then takes for die 0."""
-    device_mode: bool = True
+    device_mode: _Flag = True
     """Off is upstream's host simulation: threads invent their CPU ids in order of arrival."""
 
 
 @dataclass(frozen=True)
-class Runtime(Section):
+class Runtime:
+    """The capacities and modes of ctrl and the schedulers."""
+
     ring_depth: Annotated[int, between(1, 32)]
     """Rounds that ctrl can have prepared and unfinished."""
     task_queue_depth: Annotated[int, between(1, 1024)]
@@ -146,15 +180,15 @@ class Runtime(Section):
     """Mix groups that a scheduler claims in one pass."""
     print_buffer: Annotated[int, size(64, 1 << 24)]
     """A core's print buffer: its budget for one launch."""
-    core_print: bool = True
+    core_print: _Flag = True
     """ENABLE_AICORE_PRINT. Off discards what cores print."""
-    cache_affinity: bool = False
+    cache_affinity: _Flag = False
     """Bit 0 of device_sched_mode: send a leaf as soon as it is ready, to any free pending slot."""
-    fair: bool = False
+    fair: _Flag = False
     """Bit 1 of device_sched_mode: spare busy cores while another scheduler has an idle one."""
-    ctrl_awaits_handshake: bool = False
+    ctrl_awaits_handshake: _Flag = False
     """Have ctrl wait for syncFlag, as control flow that reads the cores' output does."""
-    log_level: Literal["debug", "info", "warn", "error"] = "warn"
+    log_level: Annotated[str, word_among("debug", "info", "warn", "error")] = "warn"
     """The least level that the device log keeps."""
 
 
@@ -162,7 +196,7 @@ _Bit = Annotated[int, between(0, 63)]
 
 
 @dataclass(frozen=True)
-class CtrlBits(Section):
+class CtrlBits:
     """Where the modes are in a core's CTRL register."""
 
     hf32: _Bit
@@ -178,18 +212,20 @@ class CtrlBits(Section):
 
 
 @dataclass(frozen=True)
-class KernelLimits(Section):
+class KernelLimits:
     """The constants of AscendC's kernel_macros.h."""
 
-    npu_arch: Annotated[int, Architecture]
+    npu_arch: Annotated[
+        int, number_among(1001, 2002, 2201, 3002, 3003, 3102, 3113, 3510, 5102, parse=parse_architecture)
+    ]
     """__NPU_ARCH__, by default `arch`. It chooses the defaults of the next four keys."""
     event_ids: Annotated[int, between(1, 64)]
     """QUE_MAX_EVENT: ids for each pair of pipes."""
-    split_cores: bool
+    split_cores: _Flag
     """SPLIT_CORE_CUBE and SPLIT_CORE_VEC: a core has only the memories and pipes of its kind."""
-    dump: bool
+    dump: _Flag
     """ASCENDC_DUMP. Off removes a kernel's printf and dump_tensor."""
-    matmul_aicore: bool
+    matmul_aicore: _Flag
     """ASCENDC_MATMUL_AICORE: a core does its own matmuls, so it has no message ring."""
     max_rank: Annotated[int, between(1, 64)]
     """K_MAX_SHAPE_DIM."""
@@ -199,36 +235,36 @@ class KernelLimits(Section):
     """QBUFPOOL_MAX_LEN."""
     message_slots: Annotated[int, between(1, MAX_MESSAGE_SLOTS)]
     """MAX_MSG_COUNT: requests that a vector core can have open with its cube core."""
-    cache_line: Annotated[Literal[32, 64, 128, 256, 512], Whole]
+    cache_line: Annotated[int, number_among(32, 64, 128, 256, 512)]
     """Bytes in a line of the scalar data cache."""
     ctrl_bits: CtrlBits
-    debug_assertions: bool = True
+    debug_assertions: _Flag = True
     """ASCENDC_CPU_DEBUG: debug_assert and the queues' own assertions are active."""
 
 
 @dataclass(frozen=True)
-class Timeouts(Section):
+class Timeouts:
     """All on the device clock."""
 
-    ring: Duration
+    ring: _Duration
     """A thread waits for the ring's flag, and as long again for a round in it."""
-    allocation: Duration
+    allocation: _Duration
     """A thread waits in the policy's barrier."""
-    handshake: Duration
+    handshake: _Duration
     """A scheduler waits for its cores to say HELLO."""
-    dispatch: Duration
+    dispatch: _Duration
     """All leaves of one device task go out. Progress does not restart it."""
-    drain_cores: Duration
+    drain_cores: _Duration
     """A scheduler waits for its own cores to finish."""
-    drain_aicpu: Duration
+    drain_aicpu: _Duration
     """A scheduler waits for its AICPU leaves."""
-    next_task: Duration
+    next_task: _Duration
     """A scheduler waits for the next device task."""
-    free_record: Duration
+    free_record: _Duration
     """ctrl waits for a task-control record."""
-    sync_flag: Duration
+    sync_flag: _Duration
     """ctrl waits for the first handshake, then carries on."""
-    signal_pause: Duration
+    signal_pause: _Duration
     """The signal handler sleeps before the register reset, and as long after."""
     core_first_task: _Cycles
     """Cycles that a core waits for its first device task."""
@@ -245,36 +281,40 @@ class Timeouts(Section):
 
 
 @dataclass(frozen=True)
-class Switches(Section):
+class Switches:
     """The compile-time switches of PyPTO's device_switch.h, with its defaults."""
 
-    double_issue: bool = True
+    double_issue: _Flag = True
     """Give a core its next leaf while it runs one. Off is sync mode."""
-    pmu_collect: bool = False
+    pmu_collect: _Flag = False
     """Force sync mode, as reading a core's counters after each leaf does."""
-    ready_queue_lifo: bool = True
+    ready_queue_lifo: _Flag = True
     """After the first batch of a round, take the newest ready leaves first."""
-    send_immediately: bool = True
+    send_immediately: _Flag = True
     """Send newly ready leaves to the resolver's idle cores. Off sends all through the shared queue."""
-    verbose_log: bool = False
+    verbose_log: _Flag = False
     """Log each leaf as it is sent, acknowledged and finished."""
-    dump_operation: bool = False
+    dump_operation: _Flag = False
     """Log each leaf's function and operands."""
-    tmp_log: bool = False
+    tmp_log: _Flag = False
     """Also write the device log to a file in the temporary directory."""
-    infinite_lifetime: bool = False
+    infinite_lifetime: _Flag = False
     """Never reuse the GM of a tensor, and log each tensor's address."""
     mem_dump_level: Annotated[int, between(0, 2)] = 1
     """GM statistics in the log at level info: 0 none, 1 a summary, 2 each allocation too."""
 
 
-@dataclass(frozen=True)
-class Profile(Section):
-    version: Annotated[Literal[1], Whole]
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """A chip, and the settings of its runtime."""
+
+    version: Annotated[int, number_among(VERSION)] = VERSION
     """The version of this format."""
-    name: str
-    """What reports call the chip."""
-    arch: Annotated[Literal[2201, 3510], Architecture]
+    name: Annotated[str, line_of_text(100)]
+    """What reports call the chip; by default the file's name."""
+    description: Annotated[str, line_of_text(500)] = ""
+    """For `profile list` and `profile show`. It is not inherited."""
+    arch: Annotated[int, number_among(2201, 3510, parse=parse_architecture)]
     """The NPU architecture. 3101 is the old name of 3510."""
     cores: Cores
     aicpu: Aicpu

@@ -30,11 +30,11 @@ def parse_architecture(value: object) -> int:
 
 
 def _parse_quantity(value: object, units: dict[str, int], example: str) -> int:
-    match = _QUANTITY.fullmatch(str(value).strip())
+    match = _QUANTITY.fullmatch(" ".join(str(value).replace("\u00b5", "u").replace("\u03bc", "u").split()))
     scale = {unit.lower(): scale for unit, scale in units.items()}.get(match[2].lower()) if match else None
     if not match or not scale:
         raise InputError(f"expected {example} (units: {', '.join(filter(None, units))})")
-    return int(Fraction(match[1]) * scale)
+    return round(Fraction(match[1]) * scale)
 
 
 def parse_size(value: object) -> int:
@@ -59,14 +59,25 @@ def parse_id_list(text: str) -> tuple[int, ...]:
     return tuple(ids)
 
 
-def parse_id_set(value: object) -> tuple[int, ...]:
-    """`3-8`, `[3, 4, 6-8]` or the mask `0x1f8`, as sorted ids."""
-    if isinstance(value, list | tuple | range):
-        return tuple(sorted({each for part in value for each in parse_id_set(part)}))
-    text = str(value).strip().lower()
-    if re.fullmatch(r"0x[0-9a-f]{1,256}", text):
+def parse_id_set(text: str) -> tuple[int, ...]:
+    """`3,4,6-8` or the mask `0x1f8`, as sorted ids."""
+    if re.fullmatch(r"0x[0-9a-f]{1,256}", text.strip().lower()):
         return tuple(bit for bit, digit in enumerate(reversed(f"{int(text, 16):b}")) if digit == "1")
     return tuple(sorted(set(parse_id_list(text))))
+
+
+def _write_quantity(value: int, units: dict[str, int]) -> str:
+    unit, scale = next(each for each in reversed(units.items()) if not value % each[1] and each[1] <= max(value, 1))
+    return f"{value // scale} {unit}"
+
+
+def write_size(size: int) -> str:
+    """Exactly, where `show_size` rounds."""
+    return _write_quantity(size, _BYTES)
+
+
+def write_duration(nanoseconds: int) -> str:
+    return _write_quantity(nanoseconds, _NANOSECONDS)
 
 
 def _show_quantity(value: int, units: dict[str, int]) -> str:

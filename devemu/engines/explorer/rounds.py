@@ -1,8 +1,10 @@
 """Exploring one launch shape, round after round."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import combinations
+from math import comb
 
 from devemu.engines.explorer.automaton import Automaton, TooLongError
 from devemu.engines.explorer.harness import Harness
@@ -19,7 +21,10 @@ Cpus = tuple[int | None, ...]
 
 _WALKS = 200
 _WARM_UP_WALKS = 30
+_ROUNDS_SAMPLED = 8
+"""The walks last for every placement from so many carried-over states."""
 _MOST_CARRIED_STATES = 64
+_MOST_PLACEMENTS = 128
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,9 @@ class Task:
     budget: int
     seed: int = 0
     reduces: bool = True
+    walks: int = 8000
+    """Random schedules for all launches together, once the budget is spent."""
+    stops_at_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,26 +80,33 @@ def explore_shape(task: Task) -> Verdict:
             }
         return explorer.verdict
 
-    placements = list(_placements(task))
+    placements, explorer.verdict.exhaustive = _placements(task)
     explorer.verdict.placements = len(placements)
     pending = list(carried)
     for before in pending:  # grows, in order of the number of rounds
         for placement in placements:
-            for after, past in explorer.round(before, carried[before], placement).items():
-                if after not in carried and len(carried) == _MOST_CARRIED_STATES:
+            if explorer.walks_left <= 0 or (task.stops_at_first and explorer.verdict.counterexamples):
+                return explorer.verdict
+            for after, past in explorer.round(before, carried[before], placement, carried).items():
+                if len(carried) == _MOST_CARRIED_STATES:
                     explorer.verdict.exhaustive = False
-                elif after not in carried:
+                else:
                     carried[after] = past
                     pending.append(after)
     return explorer.verdict
 
 
-def _placements(task: Task) -> Iterator[Cpus]:
-    """Threads for which no CPU is left wait for one to be freed."""
+def _placements(task: Task) -> tuple[list[Cpus], bool]:
+    """And whether that is all of them. Threads for which no CPU is left wait for one to be freed."""
     pool, threads = task.configuration.profile.aicpu.cpus, task.shape.threads
     seated = min(threads, len(pool) - task.conditions.occupied)
-    for cpus in combinations(pool, seated):
-        yield (*cpus, *[None] * (threads - seated))
+    most = min(_MOST_PLACEMENTS, max(2, task.walks // _ROUNDS_SAMPLED))
+    are_few = comb(len(pool), seated) <= most
+    chosen = dict.fromkeys(combinations(pool, seated) if are_few else (pool[:seated], pool[-seated:]))
+    chance = random.Random(task.seed)
+    while not are_few and len(chosen) < most:
+        chosen[tuple(sorted(chance.sample(pool, seated)))] = None
+    return [(*cpus, *[None] * (threads - seated)) for cpus in chosen], are_few
 
 
 class _Explorer:
@@ -100,9 +115,12 @@ class _Explorer:
         self._automaton = Automaton(Harness(task.configuration, task.shape, merges=task.reduces))
         self._models: dict[tuple[bool, bool], Model] = {}
         self.verdict = Verdict(task.shape)
+        self.walks_left = task.walks
 
-    def round(self, before: Values, past: tuple[Story, ...], cpus: Cpus) -> dict[Values, tuple[Story, ...]]:
-        """Return what the good endings carry over, each with a way to get there."""
+    def round(
+        self, before: Values, past: tuple[Story, ...], cpus: Cpus, known: Container[Values] = ()
+    ) -> dict[Values, tuple[Story, ...]]:
+        """Return what the good endings carry over, unless it is `known`, each with a way to get there."""
         verdict, harness = self.verdict, self._automaton.harness
         try:
             model, ends = self._search(before, cpus)
@@ -143,7 +161,7 @@ class _Explorer:
                 for at in sorted(harness.carried)
                 if (value := model.read(state[0], at)) != harness.initial(at)
             )
-            if after not in carried:
+            if after not in carried and after not in known:
                 carried[after] = (*past, tell(model, trail))
         return carried
 
@@ -153,14 +171,18 @@ class _Explorer:
         hands_cpus_on = task.conditions.reuse or None in cpus
         plain = self._model(hands_cpus_on, False)
         sampler = Search(plain, plain.initial(before, cpus), False)
-        sampler.sample(_WARM_UP_WALKS, task.seed)  # learns most futures cheaply, which saves whole passes
-        model = self._model(hands_cpus_on, symmetric)
-        ends = Search(model, model.initial(before, cpus), symmetric, task.reduces).run(
-            task.budget - self.verdict.states
-        )
-        if ends.complete:
-            return model, ends
-        return plain, Ends(sampler.sample(_WALKS, task.seed).states, ends.visited, complete=False)
+        visited = 0
+        if self.verdict.states < task.budget:
+            sampler.sample(_WARM_UP_WALKS, task.seed)  # learns most futures cheaply, which saves whole passes
+            model = self._model(hands_cpus_on, symmetric)
+            search = Search(model, model.initial(before, cpus), symmetric, task.reduces)
+            ends = search.run(task.budget - self.verdict.states)
+            if ends.complete:
+                return model, ends
+            visited = ends.visited
+        walks = min(_WALKS, max(1, task.walks // (_ROUNDS_SAMPLED * self.verdict.placements)))
+        self.walks_left -= walks
+        return plain, Ends(sampler.sample(walks, task.seed).states, visited, complete=False)
 
     def _model(self, hands_cpus_on: bool, symmetric: bool) -> Model:
         if (hands_cpus_on, symmetric) not in self._models:

@@ -65,7 +65,13 @@ def listed_cpus(profile: Profile, schedulers: int) -> list[int]:
         return next((cpus for cpus in clusters if len(cpus) > schedulers), list(aicpu.cpus))[:schedulers]
     *others, orchestrator = aicpu.cpus
 
-    def distance(cpu: int) -> tuple[bool, bool]:
-        return aicpu.die_of(cpu) != aicpu.die_of(orchestrator), aicpu.cluster_of(cpu) != aicpu.cluster_of(orchestrator)
+    def distance(cpu: int) -> tuple[bool, bool, bool]:
+        """One that would share a physical CPU comes last."""
+        siblings = [each for pair in aicpu.smt if cpu in pair for each in pair if each in aicpu.cpus]
+        return (
+            any(each < cpu or each == orchestrator for each in siblings),
+            aicpu.die_of(cpu) != aicpu.die_of(orchestrator),
+            aicpu.cluster_of(cpu) != aicpu.cluster_of(orchestrator),
+        )
 
     return sorted(others, key=distance)[:schedulers]

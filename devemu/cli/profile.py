@@ -1,0 +1,110 @@
+"""The `profile` commands."""
+
+import json
+import os
+from pathlib import Path
+
+import click
+
+from devemu.cli import options
+from devemu.findings import InputError
+
+
+@click.group()
+def profile() -> None:
+    """Describe a chip, and check the description."""
+
+
+@profile.command("list")
+@options.as_json
+def list_(as_json: bool) -> None:
+    """List the built-in chips.
+
+    A name works in any letter case, with or without "Ascend".
+    """
+    from devemu.profile import catalogue
+    from devemu.profile.loading import resolve_named
+    from devemu.report.profile import listing, to_json
+
+    found = [resolve_named(name) for name in (*catalogue.file_names(), *catalogue.chip_names())]
+    if as_json:
+        click.echo(json.dumps({"profiles": list(map(to_json, found))}))
+    else:
+        click.echo(listing([each.profile for each in found]))
+
+
+@profile.command()
+@click.argument("name", metavar="NAME|PATH")
+@options.settings
+@options.as_json
+def show(name: str, settings: dict[str, object], as_json: bool) -> None:
+    """Draw a chip, with its launch shapes and the origin of each value."""
+    from devemu.profile.loading import resolve_named
+    from devemu.report.profile import details, to_json
+
+    found = resolve_named(name, settings)
+    found.checked()
+    click.echo(json.dumps(to_json(found)) if as_json else details(found))
+
+
+@profile.command()
+@click.argument("names", metavar="NAME|PATH...", nargs=-1, required=True)
+@options.settings
+@options.as_json
+def validate(names: tuple[str, ...], settings: dict[str, object], as_json: bool) -> int:
+    """Report every problem, and warn where the policy fails.
+
+    Exit status: 0 with no more than warnings, 2 with an error.
+    """
+    from devemu.exploring import validation
+    from devemu.report.profile import verdict, verdict_to_json
+
+    verdicts = []
+    for name in names:
+        problems = validation.validate(name, settings)
+        verdicts.append(verdict_to_json(name, problems))
+        if not as_json:
+            click.echo(verdict(name, problems))
+    ok = all(each["ok"] for each in verdicts)
+    if as_json:
+        click.echo(json.dumps({"ok": ok, "profiles": verdicts}))
+    return 0 if ok else 2
+
+
+@profile.command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--extends", "base", default="dav3510", show_default=True, metavar="NAME|PATH", help="Its base.")
+def new(file: Path | None, base: str) -> None:
+    """Write a commented starter to FILE, or to standard output."""
+    from devemu.profile.catalogue import builtin_layer
+    from devemu.profile.writing import starter
+
+    if file is None:
+        click.echo(starter("my-chip", base, base), nl=False)
+        return
+    is_relative = not builtin_layer(base) and not os.path.isabs(base)
+    from_file = os.path.relpath(os.path.realpath(base), os.path.realpath(file.parent)) if is_relative else base
+    text = starter(file.stem, base, os.path.join(".", from_file) if is_relative else base)
+    try:
+        with file.open("x", encoding="utf-8") as output:
+            output.write(text)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}") from None
+    click.echo(f"wrote {click.format_filename(file)!r}; edit it, then run `devemu profile validate` on it", err=True)
+
+
+@profile.command("import")
+@click.argument("file", metavar="FILE.ini")
+def import_(file: str) -> None:
+    """Print a CANN or PyPTO platform file as a profile."""
+    from devemu.profile.writing import imported
+
+    click.echo(imported(file), nl=False)
+
+
+@profile.command()
+def schema() -> None:
+    """Print the format's JSON Schema, for editors."""
+    from devemu.profile.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))

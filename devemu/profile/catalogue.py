@@ -1,0 +1,60 @@
+"""The built-in profiles: a few files, and a table of the chips that CANN names."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+
+from devemu.profile.document import Entries, Entry, parse_yaml
+from devemu.profile.layers import Layer, layer_of_yaml
+from devemu.profile.pools import assume_pool
+from devemu.profile.problems import Origin
+
+_FOLDER = Path(__file__).with_name("builtin")
+_PREFIX = "Ascend"
+
+
+def file_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def chip_names() -> list[str]:
+    return [_PREFIX + chip.key for _, chip in _chips().values()]
+
+
+def builtin_layer(name: str) -> Layer | None:
+    name = name.strip().lower()
+    if name in file_names():
+        return layer_of_yaml(*_read(f"{name}.yaml"))
+    found = _chips().get(name.removeprefix(_PREFIX.lower()))
+    return found and _chip_layer(*found)
+
+
+def architecture_layer(npu_arch: int) -> Layer:
+    row = next(entry for entry in _table("architectures").items if entry.key == str(npu_arch))
+    layer = Layer(row.origin)
+    layer.state_all(row.value.items, "kernel.")
+    return layer
+
+
+def _read(file: str) -> tuple[str, Origin]:
+    return (_FOLDER / file).read_text(encoding="utf-8"), Origin(file, is_builtin=True)
+
+
+@functools.cache
+def _table(name: str) -> Entries:
+    table: Entries = parse_yaml(*_read(f"tables/{name}.yaml"))
+    return table
+
+
+@functools.cache
+def _chips() -> dict[str, tuple[Entries, Entry]]:
+    return {chip.key.lower(): (row, chip) for row in _table("chips")["families"] for chip in row["chips"].items}
+
+
+def _chip_layer(row: Entries, chip: Entry) -> Layer:
+    layer = Layer(chip.origin)
+    layer.state("name", _PREFIX + chip.key, chip.origin)
+    layer.state("memory.gm", chip.value, chip.origin)
+    layer.state_all(entry for entry in row.items if entry.key not in ("chips", "aicpus"))
+    assume_pool(layer, int(row["aicpus"]), replace(chip.origin, remark="assumed"))
+    return layer

@@ -1,0 +1,174 @@
+"""The kinds of value that a profile's keys take. Each knows how it is read, written and described."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from devemu.findings import InputError
+from devemu.profile import units
+from devemu.texts import did_you_mean
+
+_SEQUENCES = (list, tuple, range, set, frozenset)
+
+
+@dataclass(frozen=True)
+class Notation:
+    expected: str
+    parse: Callable[[Any], Any]
+    """Takes YAML's text or a Python value. An InputError from it adds its message, if any, as a hint."""
+    schema: dict[str, Any]
+    show: Callable[[Any], str] = str
+
+    def read(self, value: object) -> Any:
+        try:
+            return self.parse(value)
+        except InputError as hint:
+            given = "nothing" if value is None else f"{value!r:.60}"
+            raise InputError(f"expected {self.expected}, not {given}{hint}") from None
+
+
+def _number(parse: Callable[[object], int], accepts: Callable[[int], bool]) -> Callable[[object], int]:
+    def parse_and_check(value: object) -> int:
+        try:
+            number = parse(value)
+        except InputError:
+            raise InputError from None
+        if not accepts(number):
+            raise InputError
+        return number
+
+    return parse_and_check
+
+
+def between(least: int, most: int, show: Callable[[int], str] = str) -> Notation:
+    return Notation(
+        f"a whole number from {show(least)} to {show(most)}",
+        _number(units.parse_integer, lambda number: least <= number <= most),
+        {"type": ["integer", "string"], "minimum": least, "maximum": most, "pattern": "^(0[xX])?[0-9a-fA-F_]+$"},
+        show,
+    )
+
+
+def size(least: int, most: int, step: int = 1) -> Notation:
+    steps = f" in steps of {step}" * (step > 1)
+    return Notation(
+        f"a size from {units.show_size(least)} to {units.show_size(most)}{steps}, in B, KiB, MiB, GiB or TiB",
+        _number(units.parse_size, lambda number: least <= number <= most and not number % step),
+        {"type": ["integer", "string"], "minimum": least, "maximum": most, "pattern": "^[0-9.]+ *([KMGT]i)?B?$"},
+        units.write_size,
+    )
+
+
+def duration(least: int = 1) -> Notation:
+    return Notation(
+        f"a duration from {least} ns to 1000 h, in ns, us, ms, s, min or h",
+        _number(units.parse_duration, lambda number: least <= number <= 3600 * 10**12),
+        {"type": "string", "pattern": "^[0-9.]+ *(ns|us|ms|s|min|h)$"},
+        units.write_duration,
+    )
+
+
+def _either(choices: Iterable[object]) -> str:
+    *others, last = map(str, choices)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def number_among(*choices: int, parse: Callable[[object], int] = units.parse_integer) -> Notation:
+    return Notation(_either(choices), _number(parse, choices.__contains__), {"enum": list(choices)})
+
+
+def word_among(*choices: str) -> Notation:
+    def parse(value: object) -> str:
+        if str(value).strip().lower() not in choices:
+            raise InputError(did_you_mean(str(value), choices))
+        return str(value).strip().lower()
+
+    return Notation(_either(choices), parse, {"enum": list(choices)})
+
+
+def or_nothing(notation: Notation) -> Notation:
+    return Notation(
+        f"{notation.expected}, or null",
+        lambda value: None if value is None else notation.parse(value),
+        {"anyOf": [notation.schema, {"type": "null"}]},
+        lambda value: "null" if value is None else notation.show(value),
+    )
+
+
+def line_of_text(longest: int) -> Notation:
+    def parse(value: object) -> str:
+        if not isinstance(value, str) or not (text := value.strip()) or len(text) > longest or not text.isprintable():
+            raise InputError
+        if "\ufffd" in text:
+            raise InputError("; save the file as UTF-8")
+        return text
+
+    return Notation(f"a line of up to {longest} characters", parse, {"type": "string", "maxLength": longest})
+
+
+def _parse_flag(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise InputError
+    return word in ("true", "yes", "on", "1")
+
+
+def _parse_ids(value: object) -> tuple[int, ...]:
+    parts = list(value) if isinstance(value, _SEQUENCES) else [] if value is None else None
+    try:
+        if parts is None:
+            return units.parse_id_set(str(value))
+        return tuple(sorted({each for part in set(map(str, parts)) for each in units.parse_id_list(part)}))
+    except InputError:
+        raise InputError from None
+
+
+def _parse_groups(value: object) -> tuple[tuple[int, ...], ...]:
+    groups = list(value) if isinstance(value, _SEQUENCES) else [] if value is None else [value]
+    if len(groups) > units.MAX_ID:
+        raise InputError
+    if len(groups) > 1 and all(str(group).strip().isdecimal() for group in groups):
+        raise InputError(f"; for one group write [{list(groups)!s:.60}]".replace("'", ""))
+    parsed = tuple(map(_parse_ids, groups))
+    if not all(parsed):
+        raise InputError("; a group is empty")
+    return parsed
+
+
+def _show_group(ids: Iterable[int]) -> str:
+    shown = units.show_ids(ids)
+    return f"[{shown}]" if "," in shown or "-" not in shown else shown
+
+
+def pairs(first: Notation, second: Notation, example: str) -> Notation:
+    def parse(value: object) -> tuple[tuple[Any, Any], ...]:
+        rows = [] if value is None else value
+        if not isinstance(rows, list | tuple) or any(
+            not isinstance(row, list | tuple) or len(row) != 2 for row in rows
+        ):
+            raise InputError
+        parsed = tuple((first.parse(left), second.parse(right)) for left, right in rows)
+        if len(dict(parsed)) < len(parsed):
+            raise InputError("; two pairs start alike")
+        return parsed
+
+    row = {"type": "array", "prefixItems": [first.schema, second.schema], "minItems": 2, "maxItems": 2}
+    return Notation(
+        f"pairs such as {example}", parse, {"type": "array", "items": row}, lambda rows: str(list(map(list, rows)))
+    )
+
+
+FLAG = Notation("true or false", _parse_flag, {"type": "boolean"}, lambda value: str(value).lower())
+_ID_SCHEMA = {"type": ["integer", "string"], "minimum": 0, "pattern": "^(0[xX][0-9a-fA-F]+|[-0-9, ]+)$"}
+IDS = Notation(
+    f"ids up to {units.MAX_ID}, such as 3-8, [3, 4, 6-8] or the mask 0x1f8",
+    _parse_ids,
+    {"anyOf": [_ID_SCHEMA, {"type": "array", "items": _ID_SCHEMA}]},
+    lambda ids: _show_group(ids) if ids else "[]",
+)
+GROUPS = Notation(
+    "groups of ids, such as [0-3, 4-7] or [[0, 2], [1, 3]]",
+    _parse_groups,
+    {"type": ["array", "string"], "items": IDS.schema},
+    lambda groups: f"[{', '.join(map(_show_group, groups))}]",
+)

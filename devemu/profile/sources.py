@@ -1,0 +1,73 @@
+"""From a name or a path to its layers, following `extends`."""
+
+import os
+from dataclasses import replace
+
+from devemu.findings import InputError
+from devemu.profile import catalogue
+from devemu.profile.layers import Layer, layer_of_yaml
+from devemu.profile.problems import Origin, Problem, ProfileError
+from devemu.texts import did_you_mean, read_text
+
+_LONGEST_CHAIN = 16
+
+
+def layers_of(name: str) -> list[Layer]:
+    """The base first. If an `extends` cannot be followed, the first layer has that among its problems."""
+    chain = [_open(name, None)]
+    while extends := chain[-1].extends:
+        try:
+            base = _open(extends.value, chain[-1].origin)
+            _refuse_loop(chain, base)
+        except ProfileError as error:
+            chain[-1].problems += error.problems
+            break
+        except InputError as error:
+            chain[-1].problems.append(Problem(extends.origin, "extends", str(error)))
+            break
+        chain.append(base)
+    return chain[::-1]
+
+
+def read_file(path: str, is_platform_file: bool) -> Layer:
+    origin = Origin(path)
+    try:
+        text = read_text(path, most_mib=1)
+    except InputError as error:
+        raise ProfileError([Problem(origin, None, str(error))]) from None
+    if is_platform_file:
+        from devemu.profile.cann import layer_of_platform
+
+        layer = layer_of_platform(text, origin)
+    else:
+        layer = layer_of_yaml(text, origin)
+    stem = os.path.splitext(os.path.basename(path))[0]
+    if "name" not in layer.origins:
+        layer.values["name"] = "".join(filter(str.isprintable, stem))[:100] or "unnamed"
+        layer.origins["name"] = replace(origin, remark="the file's name")
+    return layer
+
+
+def _open(name: str, beside: Origin | None) -> Layer:
+    if layer := catalogue.builtin_layer(name):
+        return layer
+    path = os.path.join(os.path.dirname(beside.file or ""), name) if beside else name
+    is_path = os.sep in name or name.lower().endswith((".yaml", ".yml", ".ini"))
+    if not is_path and not os.path.lexists(path):
+        names = [*catalogue.file_names(), *catalogue.chip_names()]
+        files = [f"{name}{suffix}" for suffix in (".yaml", ".yml") if os.path.isfile(path + suffix)]
+        hint = did_you_mean(name, files or names) or did_you_mean(f"Ascend{name}", names) or ";"
+        raise InputError(f"unknown profile {name!r:.60}{hint} `devemu profile list` has the built-in ones")
+    if beside and not os.path.isfile(path):
+        raise InputError(f"{path!r:.200} is not a file")
+    return read_file(path, path.lower().endswith(".ini"))
+
+
+def _refuse_loop(chain: list[Layer], base: Layer) -> None:
+    if base.origin.is_builtin:
+        return
+    files = [layer.origin.file or "" for layer in (*chain, base)]
+    if os.path.realpath(files[-1]) in map(os.path.realpath, files[:-1]):
+        raise InputError(f"a loop: {' extends '.join(files)}")
+    if len(files) > _LONGEST_CHAIN:
+        raise InputError(f"a chain of more than {_LONGEST_CHAIN} files")

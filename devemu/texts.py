@@ -1,0 +1,32 @@
+"""Users' text: reading it from a file, and guessing what a misspelt word means."""
+
+import difflib
+import json
+import os
+from collections.abc import Iterable
+
+from devemu.findings import InputError
+
+
+def read_text(path: str | os.PathLike[str], most_mib: int) -> str:
+    """UTF-8, 16 or 32, with any line ends. Other bytes become U+FFFD, which is harmless in a comment."""
+    try:
+        # Opening without blocking makes a FIFO that nobody writes to read as empty.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            os.set_blocking(file.fileno(), True)
+            size = os.fstat(file.fileno()).st_size
+            data = file.read((most_mib << 20) + 1) if size <= most_mib << 20 else b""
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
+    if max(size, len(data)) > most_mib << 20:
+        raise InputError(f"it is over the limit of {most_mib} MiB")
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
+        raise InputError("it is not text")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, 1)
+    return "".join(f"; did you mean {by_lower_case[match]}?" for match in matches)
