@@ -28,7 +28,7 @@ def load(tmp_path, content, name="chip.yml"):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         re.sub(r"(?m)^  ", "\t", CLEAN).replace(": ", ":\t"),
-        f"---\n{CLEAN}---\n",
+        f"---\n{CLEAN}---\n".replace(": ", ":\u00a0"),
         CLEAN.replace("aic: 24", 'AIC: "024"'),
         CLEAN.replace("cpus: 2-7", "cpus: 0xfc"),
         CLEAN.replace("cpus: 2-7", "cpus: [7, 2-6]"),

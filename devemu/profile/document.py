@@ -40,7 +40,8 @@ class Entries:
 
 def parse_yaml(text: str, origin: Origin) -> Any:
     """A string, None, a list or Entries. Raises ProfileError."""
-    reader = _Reader(yaml.parse(text.expandtabs(), Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)), origin)
+    spaced = text.expandtabs().replace("\u00a0", " ")  # as editors and web pages leave them
+    reader = _Reader(yaml.parse(spaced, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)), origin)
     try:
         return reader.document()
     except yaml.MarkedYAMLError as error:

@@ -97,7 +97,12 @@ def or_nothing(notation: Notation) -> Notation:
 
 def line_of_text(longest: int) -> Notation:
     def parse(value: object) -> str:
-        if not isinstance(value, str) or not (text := value.strip()) or len(text) > longest or not text.isprintable():
+        if (
+            not isinstance(value, str)
+            or not (text := value.strip())
+            or len(text) > longest
+            or not text.replace("\u200d", "").isprintable()
+        ):
             raise InputError
         if "\ufffd" in text:
             raise InputError("; save the file as UTF-8")
