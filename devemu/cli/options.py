@@ -43,7 +43,16 @@ chip = _together(
         "--profile", default="dav3510", show_default=True, metavar="NAME|PATH", help="The chip; see `profile list`."
     ),
     click.option(
-        "--policy", metavar="NAME|FILE.py:CLASS", help="The thread-allocation policy, in place of the profile's."
+        "--policy",
+        metavar="NAME|FILE.py:CLASS|FILE.cpp",
+        help="The thread-allocation policy, in place of the profile's.",
+    ),
+    click.option(
+        "--cxxflags",
+        multiple=True,
+        metavar="FLAGS",
+        callback=lambda _, __, texts: " ".join(texts),
+        help="For the compiler of FILE.cpp, such as '-Iinclude -DNDEBUG'.",
     ),
     settings,
 )

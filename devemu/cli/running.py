@@ -33,6 +33,7 @@ class Request:
     workload: str
     profile: str
     policy: str | None
+    cxxflags: str
     settings: dict[str, object]
     block_dim: int | None
     cpus: list[tuple[int, ...]]
@@ -64,6 +65,7 @@ def execute(request: Request) -> int:
         placement=request.placement,
         seed=request.seed,
         policy=request.policy,
+        cxxflags=request.cxxflags,
         check=request.check,
         timeout=timeout,
         faults=request.faults,

@@ -13,7 +13,7 @@ from devemu.exploring.results import Counterexample, Exploration, ShapeVerdict, 
 from devemu.findings import InputError
 from devemu.host.device import DEFAULT_TIMEOUT, checked_timeout
 from devemu.host.placement import host_shapes, place
-from devemu.host.policy_files import find_policy
+from devemu.host.policy_files import PolicyChoice, compiler_flags, find_policy
 from devemu.host.schedules import show_schedule
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import Shape, whole_number
@@ -29,7 +29,8 @@ _COMPARE_BUDGET = 30_000
 def explore(
     profile: str | os.PathLike[str] = "dav3510",
     *,
-    policy: str | type[Policy] | None = None,
+    policy: PolicyChoice = None,
+    cxxflags: str | Iterable[str] = (),
     settings: Mapping[str, object] | None = None,
     cpus: Iterable[Iterable[int]] = (),
     block_dim: int | None = None,
@@ -47,7 +48,8 @@ def explore(
 ) -> Exploration:
     """Check a policy. The keywords are the options of `devemu explore`; `cpus` has a list for each round."""
     chip = load_profile(profile, settings)
-    chosen = find_policy(policy, chip.allocation.policy)
+    flags = compiler_flags(cxxflags)
+    chosen = find_policy(policy, chip.allocation.policy, flags)
     sequence = tuple(tuple(each) for each in cpus)
     if len({len(each) for each in sequence}) > 1:
         raise InputError("every round must list the same number of CPUs")
@@ -73,7 +75,9 @@ def explore(
 
     command = [*program(), "run", *chip_options(profile, settings or {})]
     if policy:
-        command += ["--policy", policy if isinstance(policy, str) else _address_of(policy)]
+        command += ["--policy", _address_of(policy) if isinstance(policy, type) else os.fspath(policy)]
+    if flags:
+        command.append(f"--cxxflags={shlex.join(flags)}")
     return _conclude(list(zip(tasks, verdicts, strict=True)), command, compare)
 
 

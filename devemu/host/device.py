@@ -22,7 +22,7 @@ from devemu.host.fault_specs import parse_fault
 from devemu.host.graph import Graph
 from devemu.host.image import image_of, ship_calls
 from devemu.host.placement import DeviceOs, PlacementName, place, placement_notes
-from devemu.host.policy_files import find_policy
+from devemu.host.policy_files import PolicyChoice, find_policy
 from devemu.host.results import Result
 from devemu.host.schedules import parse_schedule
 from devemu.host.shipping import ship
@@ -33,7 +33,7 @@ from devemu.profile.loading import load_profile
 from devemu.profile.shape import checked_block_dim, whole_number
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
-from devemu.runtime.policies.base import Placement, Policy
+from devemu.runtime.policies.base import Placement
 from devemu.runtime.system import Configuration
 
 DEFAULT_TIMEOUT = 600.0
@@ -84,7 +84,8 @@ class Device:
         profile: str | os.PathLike[str] | Profile = "dav3510",
         *,
         engine: EngineName = "process",
-        policy: str | type[Policy] | None = None,
+        policy: PolicyChoice = None,
+        cxxflags: str | Iterable[str] = (),
         placement: PlacementName = "fixed",
         seed: int = 0,
         check: CheckMode = "error",
@@ -96,7 +97,9 @@ class Device:
         """
         profile: a built-in name, the path of a YAML file, or another device's `profile`.
         engine: "process", or "sim" to run everything in this process, in an order that `seed` fixes.
-        policy: the thread-allocation policy, in place of the profile's: a name, FILE.py:CLASS, or a class.
+        policy: the thread-allocation policy, in place of the profile's: a name, FILE.py:CLASS, FILE.cpp
+            or a class.
+        cxxflags: for the compiler of FILE.cpp, as one string or a list.
         placement: where threads land when no CPUs are named: "fixed", "random" or "late", drawn by `seed`.
         check: what a kernel's overrun of a tensor, or its misaligned access, is: "error", "warn" or "off".
         timeout: seconds of wall time that the host waits for one launch; None for no limit.
@@ -107,7 +110,7 @@ class Device:
         if isinstance(profile, Profile) and settings:
             raise InputError("settings go with a profile's name or path, not with a loaded profile")
         self._profile = profile if isinstance(profile, Profile) else load_profile(profile, settings)
-        self._policy = find_policy(policy, self._profile.allocation.policy)
+        self._policy = find_policy(policy, self._profile.allocation.policy, cxxflags)
         self._new_os = partial(DeviceOs, self._profile, placement, whole_number("seed", seed, -(2**63), 2**64))
         self._os = self._new_os()
         self._faults = tuple(

@@ -304,4 +304,5 @@ class Driver:
                 self._abandon()
             finally:
                 self._engine.close()
+                self.system.configuration.policy._release()
             self.system.memory.clear(0, self.system.regions.gm)

@@ -18,8 +18,7 @@ def blocked_kernels(evidence: Evidence) -> Finding | None:
         return None
     alike = defaultdict(list)
     for actor in blocked:
-        plight, site, _ = bytes(evidence.system.header.actors[actor].plight).decode(errors="replace").split("\0", 2)
-        alike[plight, site].append(actor)
+        alike[evidence.system.header.actors[actor].noted_plight()].append(actor)
     lines = []
     for (plight, site), actors in alike.items():
         who = evidence.names(actors) + current_leaf(evidence, actors[0])

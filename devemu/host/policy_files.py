@@ -1,27 +1,48 @@
 """Finding a policy by its name, or in the user's file."""
 
+import os
 import runpy
+import shlex
 import traceback
+from collections.abc import Iterable
 
 from devemu.findings import InputError
 from devemu.runtime.policies import BUILTIN
 from devemu.runtime.policies.base import Policy
 from devemu.texts import did_you_mean
 
+PolicyChoice = str | os.PathLike[str] | type[Policy] | None
+_CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
+
 
 def builtin_policy(name: str) -> type[Policy]:
     """The class of a built-in policy, to derive from."""
     if name not in BUILTIN:
-        hint = did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}, or FILE.py:CLASS"
+        hint = did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}, FILE.py:CLASS or FILE.cpp"
         raise InputError(f"unknown policy {name!r}{hint}")
     return BUILTIN[name]
 
 
-def find_policy(chosen: str | type[Policy] | None, profiles: str) -> type[Policy]:
+def find_policy(chosen: PolicyChoice, profiles: str, cxxflags: str | Iterable[str] = ()) -> type[Policy]:
+    chosen = os.fspath(chosen) if isinstance(chosen, os.PathLike) else chosen
+    if isinstance(chosen, str) and chosen.endswith(_CPP_SUFFIXES):
+        from devemu.cpp.policy import cpp_policy
+
+        return cpp_policy(chosen, compiler_flags(cxxflags))
+    if cxxflags:
+        raise InputError("cxxflags go with a policy in C++, such as alloc.cpp")
     policy = _find(chosen, profiles)
     if policy.__init__ is not Policy.__init__:
         raise InputError(f"{policy.name} must not define __init__; declare its state as devemu.Shared() cells")
     return policy
+
+
+def compiler_flags(cxxflags: str | Iterable[str]) -> list[str]:
+    """One string is split as a shell would."""
+    try:
+        return shlex.split(cxxflags) if isinstance(cxxflags, str) else list(map(os.fspath, cxxflags))
+    except ValueError as error:
+        raise InputError(f"cannot split the cxxflags {cxxflags!r}: {error}") from None
 
 
 def _find(chosen: str | type[Policy] | None, profiles: str) -> type[Policy]:

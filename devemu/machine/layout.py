@@ -16,6 +16,8 @@ from devemu.profile.spec import MAX_MESSAGE_SLOTS, MAX_THREADS, Profile
 STREAM_DEPTH = 64
 """Launches that can be outstanding."""
 POLICY_CELLS = 128
+NATIVE_BYTES = 4 << 20
+"""Of memory that a policy in C++ can share."""
 MAX_SCHEDULE = 4096
 NOT_YET = -(1 << 31)
 """A thread's index or status before it has one."""
@@ -162,6 +164,8 @@ class Manager(Record):
     """Rounds that ctrl has started, less those that schedulers have released."""
     idle = Many(IdleFlags, MAX_THREADS)
     policy = Bytes(POLICY_CELLS * LINE)
+    native = Bytes(NATIVE_BYTES // 8 * LINE)
+    """A cell for each word of a policy in C++."""
 
 
 # What the cores share among themselves.
@@ -268,7 +272,15 @@ class ActorState(Record):
     """A core's print buffer has been drained to here."""
     start = Atomic()
     plight = Bytes(1024)
-    """A kernel's own words for its wait, should that never end."""
+    """A kernel's or policy's own words for its wait, should that never end."""
+
+    def note_plight(self, plight: str, site: str) -> None:
+        text = f"{plight}\0{site}".encode(errors="replace")[: len(self.plight) - 2] + b"\0\0"
+        self.plight[: len(text)] = text
+
+    def noted_plight(self) -> tuple[str, str]:
+        plight, site, _ = bytes(self.plight).decode(errors="replace").split("\0", 2)
+        return plight, site
 
 
 class Trap(Record):

@@ -9,7 +9,7 @@ from typing import cast
 
 from devemu.machine.actors import FIRST_THREAD
 from devemu.machine.interface import NEVER, Actor, Cell, Counters, Memory
-from devemu.machine.steps import StepCell
+from devemu.machine.steps import StepCell, apply
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.system import System
@@ -66,7 +66,7 @@ class _Follower(Stepper):
 
     def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int:
         self._await_turn()
-        old: int = getattr(self._memory.cell(address), operation)(*operands)
+        old = apply(self._memory.cell(address), operation, operands)
         self._turn.fetch_add(1)
         return old
 

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from devemu.findings import LogCode, Status
+from devemu.machine.events import Failed
 from devemu.machine.faults import Point
 from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import DevStartArgs, Program, ThreadReport
 from devemu.machine.waits import Wait
+from devemu.profile.shape import Shape
 from devemu.profile.spec import Profile
-from devemu.runtime.context import Context
+from devemu.runtime.context import AbortError, Context
 from devemu.runtime.ring import Ring
 
 
@@ -122,6 +124,30 @@ class Thread:
         manager.init_sche.store(0)
         if not self.profile.allocation.device_mode:
             manager.sim_cpu_id.store(0)
+
+    # For policies in C++.
+
+    @property
+    def _shape(self) -> Shape:
+        return Shape(self._program.args.nr_valid_aic, self.schedulers, self.threads, self.max_aicpu)
+
+    def _now(self) -> int:
+        return self._context.actor.now()
+
+    def _log(self, message: str) -> None:
+        self._context.info("Policy", message)
+
+    def _note_wait(self, place: str) -> None:
+        self._context.system.header.actors[self._context.actor.id].note_plight("", place)
+
+    def _time_out(self, limit: int) -> NoReturn:
+        raise self._context.time_out(Wait.ALLOCATION, limit)
+
+    def _abort(self, kind: str, summary: str, evidence: str = "") -> NoReturn:
+        context = self._context
+        context.error("AllocThreadIdx", LogCode.THREAD_CPU_ALLOC_FAILED, summary)
+        context.record(Failed(context.actor.id, self._now(), summary, evidence, summary, kind=kind))
+        raise AbortError
 
     def _round(self) -> DevStartArgs:
         if self._slot is None:

@@ -63,6 +63,8 @@ class Fingerprinter:
             parts = tuple(value)
         elif isinstance(value, dict):
             parts = tuple(value.items())
+        elif type(value).__module__.startswith("devemu.cpp."):  # frozen, and equal if their futures are
+            return value
         elif isinstance(value, FunctionType):
             parts = id(value.__code__), value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ())
         elif isinstance(value, MethodType | MethodWrapperType | BuiltinFunctionType):

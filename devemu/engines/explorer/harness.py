@@ -17,7 +17,7 @@ from devemu.profile.shape import Shape
 from devemu.profile.spec import Profile
 from devemu.runtime.context import Context
 from devemu.runtime.entry import power_on
-from devemu.runtime.policies.base import Policy
+from devemu.runtime.policies.base import Policy, StepNarrator
 from devemu.runtime.ring import Ring, load_program
 from devemu.runtime.stepping import SteppedMemory, Stepper
 from devemu.runtime.system import Configuration, System
@@ -25,6 +25,7 @@ from devemu.runtime.thread import Thread, run_thread
 
 # The model's own cells, which no address of the block can be.
 WORKING, FREED_CPUS = -1, -2
+_BOOKKEEPING = ("_declared", "_cells", "_steps")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Step:
     trouble: TimedOut | Failed | None
     fingerprint: Hashable
     """None where the state must not be merged."""
+    narrator: StepNarrator | None
 
 
 class _Reached(Halted):
@@ -93,6 +95,7 @@ class Harness(Stepper):
         declared = {manager.address_of("policy") + at * LINE: each.name for at, each in enumerate(real.policy.shared())}
         self.carried = (_cells_of(manager) | declared).keys() - {manager.address_of("ctrl_rounds"), self.init_flag}
         """The cells that outlive a round."""
+        self._native = range(manager.address_of("native"), manager.address_of("native") + len(manager.native))
         self.names = (
             _cells_of(manager) | declared | _cells_of(program) | _cells_of(slot) | _cells_of(ring.head, "ring.")
         )
@@ -172,15 +175,15 @@ class Harness(Stepper):
         except (OpaqueError, ValueError):
             fingerprint = None
         mergeable = fingerprint if self._merges else None
-        return Step(
-            kind, addresses, operands, holds, timeout, index, report.schedulers, self._exits, trouble, mergeable
-        )
+        self.carried.update(address for address in addresses if address in self._native)
+        progress = index, report.schedulers, self._exits, trouble
+        return Step(kind, addresses, operands, holds, timeout, *progress, mergeable, self._context.policy._narrator)
 
     def _heap_state(self, frame: FrameType) -> object:
         while frame.f_code is not run_thread.__code__ and frame.f_back:
             frame = frame.f_back
         thread: Thread = frame.f_locals["thread"]
-        own = {name: value for name, value in vars(self._context.policy).items() if name not in ("_declared", "_cells")}
+        own = {name: value for name, value in vars(self._context.policy).items() if name not in _BOOKKEEPING}
         return own, vars(thread) | {"_slot": thread._slot and thread._slot.address}
 
     def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int:

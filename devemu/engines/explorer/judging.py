@@ -1,6 +1,7 @@
 """What a launch's end state comes to, and the story of how it got there."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from devemu.engines.explorer.harness import Step
@@ -27,7 +28,7 @@ def fault_at(model: Model, state: State) -> tuple[str, str] | None:
     harness, steps = model.automaton.harness, steps_at(model, state)
     for step in filter(None, steps):
         if isinstance(step.trouble, Failed):
-            return "kernel-error", f"a thread {step.trouble.summary}\n{step.trouble.traceback}".rstrip()
+            return step.trouble.kind, f"a thread {step.trouble.summary}\n{step.trouble.traceback}".rstrip()
         if step.trouble:
             return (
                 "timeout",
@@ -89,7 +90,14 @@ def tell(model: Model, trail: Trail) -> Story:
         if now and now.step.index is not None and (not seat.node or seat.node.step.index is None):
             lines.append(f"thread {thread} (CPU {cpus[thread]}) takes index {now.step.index}")
         state = reached
-    return Story(tuple(cpus), bytes(schedule), tuple(lines))
+    return Story(tuple(cpus), bytes(schedule), (*lines, *_left_waiting(model, state, cpus)))
+
+
+def _left_waiting(model: Model, state: State, cpus: list[int | None]) -> Iterator[str]:
+    for thread, step in enumerate(steps_at(model, state)):
+        if step and step.narrator and step.kind == "wait":
+            words = [model.read(state[0], address) for address in step.addresses]
+            yield f"thread {thread} (CPU {cpus[thread]}) waits for ever{step.narrator.blocked(words)}"
 
 
 def _move_between(model: Model, state: State, following: State) -> tuple[int, State, int]:
@@ -107,6 +115,8 @@ def _in_words(model: Model, memory: int, seat: Seat, result: int) -> str | None:
     """The steps that every thread takes on its way in are left out."""
     assert seat.node
     step, names = seat.node.step, model.automaton.harness.names
+    if step.narrator:
+        return step.narrator.taken([model.read(memory, address) for address in step.addresses], result)
     cells = {names.get(address, "?"): model.read(memory, address) for address in step.addresses}
     shown = ", ".join(
         f"{name} = {value:#x}" if "mask" in name else f"{name} = {value}" for name, value in cells.items()

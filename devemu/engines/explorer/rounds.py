@@ -70,6 +70,13 @@ class Verdict:
 
 
 def explore_shape(task: Task) -> Verdict:
+    try:
+        return _explore_shape(task)
+    finally:
+        task.configuration.policy._release()
+
+
+def _explore_shape(task: Task) -> Verdict:
     explorer = _Explorer(task)
     carried: dict[Values, tuple[Story, ...]] = {(): ()}
     if task.sequence:
@@ -133,7 +140,7 @@ class _Explorer:
             story = Story(cpus, b"", ())
             self._blame(
                 "timeout",
-                "a thread takes step after step without end; wait with thread.wait_until",
+                "a thread takes step after step without end; a loop that waits may only read, or use thread.wait_until",
                 (*past, story),
                 cpus,
             )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self, overload
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, overload
 
 from devemu.findings import Status
 from devemu.machine.interface import Cell
@@ -43,6 +43,13 @@ class Placement:
     cpus: tuple[int, ...]
 
 
+class StepNarrator(Protocol):
+    """Tells a step in the policy's own terms, given what its cells held before it."""
+
+    def taken(self, words: list[int], result: int) -> str | None: ...
+    def blocked(self, words: list[int]) -> str: ...
+
+
 class Policy:
     """Decides which of N threads become schedulers 1..S.
 
@@ -51,6 +58,8 @@ class Policy:
     """
 
     name: ClassVar[str] = ""
+    _narrator: StepNarrator | None = None
+    """Of the step that is being taken."""
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -112,6 +121,10 @@ class Policy:
     def threads_for(cls, profile: Profile, shape: Shape) -> int:
         """How many threads to launch, given the host's own arithmetic."""
         return shape.threads
+
+    @classmethod
+    def _release(cls) -> None:
+        """The device is closed: end whatever the policy keeps running."""
 
     def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
         """Why allocation fails on this placement, if the policy can tell.

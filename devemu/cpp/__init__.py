@@ -1,0 +1,1 @@
+"""Allocation policies that are written in C++."""

@@ -1,0 +1,143 @@
+"""Compiling a policy with the system's compiler, and keeping the result for as long as its sources stay the same."""
+
+import atexit
+import functools
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from devemu.findings import InputError
+
+INCLUDE = Path(__file__).with_name("include")
+_RUNNER = Path(__file__).with_name("runner") / "runner.cpp"
+_KEPT_SECONDS = 30 * 24 * 3600
+_SEARCH_OPTION = re.compile(r"-(?:I|iquote|isystem)(.*)")
+_SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+
+_DEFAULTS = ("-std=gnu++17", "-O1")
+# Position-independent code keeps the libraries' variables out of the program's own, which are the shared ones.
+_BOTH = ("-fPIC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-lto", "-fasynchronous-unwind-tables")
+_INSTRUMENTED = (
+    *("-fsanitize=thread", "-U__SANITIZE_THREAD__", "-Wno-unknown-warning-option", "-Wno-tsan", "-g", "-gdwarf-4"),
+    *(f"-fno-builtin-{name}" for name in ("memcpy", "memmove", "memset", "memcmp")),
+    "-fno-optimize-sibling-calls",
+)
+_WRAPPED = (
+    *("memcpy", "memmove", "memset", "memcmp", "malloc", "calloc", "realloc", "aligned_alloc", "free", "exit"),
+    *("pthread_mutex_lock", "pthread_mutex_trylock", "pthread_mutex_unlock"),
+    *("__cxa_guard_acquire", "__cxa_guard_release", "__cxa_guard_abort", "__cxa_allocate_exception"),
+)
+# Fixed addresses mean the same in each thread's process.
+_LINKED = ("-no-pie", "-Wl,-z,now", *(f"-Wl,--wrap={name}" for name in _WRAPPED))
+
+
+def build(source: str, flags: Sequence[str]) -> Path:
+    """Return the executable."""
+    if not os.path.isfile(source):
+        raise InputError(f"cannot read the policy {source}: there is no such file")
+    compiler = _compiler()
+    common = [*_BOTH, "-I", str(INCLUDE), "-c"]
+    runner = _made([*compiler, "-std=gnu++17", "-O2", "-fno-builtin", *common, str(_RUNNER)], compiler[0])
+    # The file's name is given as it is, for the compiler's messages, unless it would pass for an option.
+    named = os.path.join(".", source) if source.startswith(("-", "@")) else source
+    policy = _made([*compiler, *_DEFAULTS, *flags, *_INSTRUMENTED, *common, "-x", "c++", named], os.getcwd())
+    libraries = [Path(flag) for flag in flags if flag.endswith((".a", ".o", ".so"))]
+    link = [*compiler, str(policy), str(runner), *flags, "-fno-sanitize=all", *_LINKED]
+    return _made(link, os.getcwd(), inputs=libraries)
+
+
+def _compiler() -> list[str]:
+    given = os.environ.get("CXX", "")
+    named = ([given] if shutil.which(given) else given.split()) or [
+        next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")
+    ]
+    if not (found := shutil.which(named[0])):
+        raise InputError(f"a policy in C++ needs a compiler, and {named[0]} was not found; name one in CXX")
+    return [found, *named[1:]]
+
+
+@functools.cache
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp(prefix="devemu-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _cache() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "devemu").absolute()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else _scratch()
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError:
+        return None
+
+
+def _made(command: list[str], scope: str, inputs: Iterable[Path] | None = None) -> Path:
+    """The output of a command. Without `inputs` it compiles, and the compiler says what it has read."""
+    cache, compiler = _cache(), os.stat(command[0])
+    key = [command, scope, compiler.st_mtime_ns, compiler.st_size, *map(os.environ.get, _SEARCH_VARIABLES)]
+    manifest = cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
+    with suppress(OSError, ValueError):
+        name, read = json.loads(manifest.read_text())
+        if _digest(cache / name) == name and all(_digest(Path(path)) == digest for path, digest in read.items()):
+            for path in (manifest, cache / name):
+                path.touch()
+            return cache / str(name)
+
+    _forget_unused(cache)
+    with tempfile.TemporaryDirectory(dir=cache) as folder:
+        output, listing = Path(folder, "output"), Path(folder, "listing")
+        started = os.stat(folder).st_mtime_ns
+        _run([*command, "-o", str(output), *(["-MD", "-MT", "output", "-MF", str(listing)] * (inputs is None))])
+        paths = _files_read(listing.read_text(errors="surrogateescape"), command) if inputs is None else list(inputs)
+        name, read = _digest(output), {str(path): _digest(path) for path in paths}
+        output.replace(cache / str(name))
+        if not any(read[str(path)] and path.stat().st_ctime_ns > started for path in paths):  # edited meanwhile
+            listing.write_text(json.dumps([name, read]))
+            listing.replace(manifest)
+    return cache / str(name)
+
+
+def _run(command: list[str]) -> None:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        words = done.stdout.decode(errors="replace").rstrip()
+        hint = "\nThe file must end with DEVEMU_POLICY(YourClass)." * (
+            "reference to `devemu::detail::dispatch" in words
+        )
+        raise InputError(f"the policy does not build: {command[0]} ended with status {done.returncode}\n{words}{hint}")
+
+
+def _files_read(rule: str, command: list[str]) -> list[Path]:
+    """With the places where a new file would hide one of them."""
+    words = re.findall(r"(?:\\.|\S)+", rule.replace("\\\n", " ").partition(":")[2])
+    read = [Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words]
+    searched = {
+        Path(match[1] or following)
+        for word, following in pairwise(command)
+        if (match := _SEARCH_OPTION.fullmatch(word))
+    }
+    own = [path for path in read if path.parent == read[0].parent or searched.intersection(path.parents)]
+    names = {path.relative_to(folder) for path in own for folder in searched.intersection(path.parents)}
+    return [*read, *(folder / name for folder in searched | {path.parent for path in own} for name in names)]
+
+
+def _forget_unused(cache: Path) -> None:
+    for path in cache.iterdir():
+        with suppress(OSError):
+            if re.fullmatch(r"[0-9a-f]{64}(\.json)?", path.name) and path.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                path.unlink()

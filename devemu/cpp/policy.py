@@ -1,0 +1,197 @@
+"""A policy whose hooks are C++. Each of its steps is taken on a cell of the shared block."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import ClassVar
+
+from devemu.cpp import narration
+from devemu.cpp.building import build
+from devemu.cpp.narration import Narrator
+from devemu.cpp.runner import CALLS, HOOKS, MOST_KNOWN, Field, Known, Op, Reply, Runner, Stop
+from devemu.cpp.spins import Spin, find_spin
+from devemu.findings import InputError
+from devemu.machine.interface import NEVER, Cell
+from devemu.machine.layout import NATIVE_BYTES, Manager
+from devemu.machine.records import LINE
+from devemu.machine.steps import FIELD_OPERATIONS, apply
+from devemu.profile.shape import Shape, whole_number
+from devemu.profile.spec import MAX_THREADS, Profile
+from devemu.runtime.policies.base import Placement, Policy
+from devemu.runtime.thread import Thread
+
+_MOST_STEPS = 20_000
+_STALL = 10 * 10**9
+"""Nanoseconds. A thread that has no index after so long a wait has timed out, whatever it returns."""
+
+
+def cpp_policy(path: str, flags: Sequence[str]) -> type[Policy]:
+    runner = Runner(str(build(path, flags)))
+    try:
+        described = _on_host(runner, "describe", ())
+    except OSError as error:
+        raise InputError(f"cannot run {runner.path}: {error.strerror}; set XDG_CACHE_HOME to another place") from None
+    hooks = frozenset(name for bit, name in enumerate(HOOKS) if described.stop.first >> bit & 1)
+    name = described.output.rpartition("\n")[2]
+    attributes = {"name": name, "_runner": runner, "_hooks": hooks, "_thread_idx": described.stop.second}
+    return type(name, (CppPolicy,), attributes)
+
+
+def _arguments(profile: Profile, shape: Shape, status: int = 0, cpus: Sequence[int] = ()) -> tuple[int, ...]:
+    """As `struct Arguments` has them."""
+    launch = shape.threads, shape.schedulers, shape.max_aicpu, shape.block_dim, profile.arch, len(profile.aicpu.cpus)
+    return *launch, status, profile.aicpu.counter_mhz, *cpus
+
+
+@lru_cache(256)
+def _on_host(runner: Runner, hook: str, arguments: tuple[int, ...]) -> Reply:
+    """Run a hook that no thread calls. It can read memory, as that was at power-on."""
+    try:
+        reply = runner.start(hook, arguments)
+        for _ in range(_MOST_STEPS):
+            if reply.stop.op not in (Op.LOAD, Op.CLOCK):
+                break
+            reply = runner.resume(reply.stop, reply.stop.field.initial)
+    finally:
+        runner.close()
+    who = "a constructor of the policy" if hook == "describe" else f"the policy's {hook}()"
+    if reply.stop.op > Op.RETURN:
+        raise InputError("{} {}\n{}".format(who, *narration.fault(runner.path, reply)[1:]).rstrip())
+    if reply.stop.op is not Op.RETURN:
+        raise InputError(f"{who} runs on the host, and may only read{narration.place_of(runner.path, reply.stop)}")
+    return reply
+
+
+def _signed(value: int) -> int:
+    return value - (value >> 63 << 64)
+
+
+class CppPolicy(Policy):
+    _runner: ClassVar[Runner]
+    _hooks: ClassVar[frozenset[str]]
+    _thread_idx: ClassVar[int]
+
+    def __init__(self, profile: Profile, manager: Manager) -> None:
+        super().__init__(profile, manager)
+        self._manager = manager
+        self._thread: Thread | None = None
+        self._clock = self._steps = 0
+
+    def enter(self, thread: Thread) -> int:
+        """C++ has its own shortcut for N = S, if it wants one."""
+        self._thread, self._clock, self._steps = thread, 0, 0
+        if "enter" in self._hooks:
+            return self._run(thread, "enter")
+        thread.wait_for_ring()
+        thread.init()
+        return self.allocate(thread)
+
+    def allocate(self, thread: Thread) -> int:
+        return self._run(thread, "allocate")
+
+    def finish(self, thread: Thread, status: int) -> int:
+        return self._run(thread, "finish", status) if "finish" in self._hooks else super().finish(thread, status)
+
+    def leave(self, thread: Thread) -> None:
+        if "leave" in self._hooks:
+            self._run(thread, "leave")
+        else:
+            super().leave(thread)
+
+    def reset(self) -> None:
+        if "reset" in self._hooks and self._thread:
+            self._run(self._thread, "reset")
+
+    @classmethod
+    def threads_for(cls, profile: Profile, shape: Shape) -> int:
+        if "threads_for" not in cls._hooks:
+            return shape.threads
+        threads = _signed(_on_host(cls._runner, "threads_for", _arguments(profile, shape)).stop.first)
+        return whole_number("the result of the policy's threads_for()", threads, 1, MAX_THREADS)
+
+    def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
+        if "explain" not in self._hooks:
+            return None
+        try:
+            arguments = _arguments(self.profile, placement.shape, cpus=placement.cpus)
+            return _on_host(self._runner, "explain", arguments).output
+        except InputError as error:
+            return str(error)
+
+    @classmethod
+    def _release(cls) -> None:
+        cls._runner.close()
+
+    # The explorer tells states apart by the live variables of these methods, so they hold no more than they must.
+
+    def _run(self, thread: Thread, hook: str, status: int = 0) -> int:
+        stop = self._heard(thread, self._runner.start(hook, _arguments(self.profile, thread._shape, status)))
+        known: Known = ()
+        stalled = 0
+        while stop.op is not Op.RETURN:
+            self._steps += 1
+            if self._steps > _MOST_STEPS:
+                place = narration.place_of(self._runner.path, stop)
+                thread._abort("timeout", f"takes step after step without end{place}")
+            self._clock = max(self._clock, thread._now())
+            if spin := find_spin(self._runner, stop, known, self._clock):
+                stop, stalled = self._wait(thread, spin, stalled)
+                known = ()
+            elif stop.op < Op.CLOCK:
+                stop, known = self._access(thread, stop, known)
+            else:
+                stop = self._heard(thread, self._runner.resume(stop, self._answer(thread, stop)))
+        if stalled and _signed(stop.first) < 1 and hook in ("enter", "allocate"):
+            thread._time_out(stalled)
+        return _signed(stop.first)
+
+    def _heard(self, thread: Thread, reply: Reply) -> Stop:
+        if reply.stop.op > Op.RETURN:
+            thread._abort(*narration.fault(self._runner.path, reply))
+        if reply.output:
+            thread._log(reply.output.rstrip("\n"))
+        return reply.stop
+
+    def _cell(self, thread: Thread, field: Field) -> Cell:
+        if field.address == self._thread_idx:
+            return thread.thread_idx
+        if field.offset >= NATIVE_BYTES:
+            thread._abort("limit-exceeded", f"uses more than {NATIVE_BYTES >> 21} MiB of members and static variables")
+        return self._manager.memory.cell(self._manager.address_of("native") + field.offset // 8 * LINE)
+
+    def _access(self, thread: Thread, stop: Stop, known: Known) -> tuple[Stop, Known]:
+        field = stop.field
+        self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
+        operands = stop.op.value, 8 * (field.offset % 8), 8 * field.size, field.initial, stop.first, stop.second
+        if stop.op is Op.LOAD:
+            old = field.value_in(self._cell(thread, field).load())
+        else:
+            old = field.value_in(apply(self._cell(thread, field), "field", operands))
+        self._narrator = None
+        changes = FIELD_OPERATIONS[stop.op](old, stop.first, stop.second) % (1 << 8 * field.size) != old
+        known = () if changes else (*(pair for pair in known if pair[0] != field), (field, old))[-MOST_KNOWN:]
+        return self._heard(thread, self._runner.resume(stop, 0 if stop.op is Op.STORE else old)), known
+
+    def _wait(self, thread: Thread, spin: Spin, stalled: int) -> tuple[Stop, int]:
+        self._narrator = Narrator(self._runner.path, spin, self._thread_idx)
+        thread._note_wait(narration.place_of(self._runner.path, spin.stop))
+        cells = [self._cell(thread, field) for field in spin.fields]
+        is_woken = thread.wait_until(spin.is_woken_by, *cells, timeout=spin.timeout)
+        self._narrator = None
+        if is_woken:
+            return spin.stop, stalled
+        self._clock += spin.timeout
+        return spin.after_timeout, spin.timeout if spin.timeout >= _STALL else stalled
+
+    def _answer(self, thread: Thread, stop: Stop) -> int:
+        if stop.op is Op.CPU:
+            return thread.cpu()
+        if stop.op is Op.CALL:
+            name = CALLS[stop.first]
+            arguments = [_signed(stop.second)] * (name in ("shrink", "wait_for_ctrl"))
+            return int(getattr(thread, name)(*arguments) or 0)
+        if stop.op is Op.SLEEP and stop.first:
+            self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
+            thread.wait_until(bool, timeout=min(stop.first, NEVER))
+            self._narrator = None
+            self._clock += stop.first
+        return self._clock if stop.op is Op.CLOCK else 0

@@ -1,0 +1,170 @@
+"""Talking to the program that a policy is linked into; see runner/runner.cpp."""
+
+import dataclasses
+import functools
+import os
+import signal
+import struct
+import subprocess
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+HOOKS = ("describe", "enter", "allocate", "finish", "leave", "reset", "threads_for", "explain")
+CALLS = (
+    *("wait_for_ring", "init", "shrink", "tell_ctrl", "wait_for_ctrl"),
+    *("count_finished", "count_exit", "release_ring", "deinit"),
+)
+MOST_KNOWN = 4096
+
+_RESUME = 255
+_REQUEST, _ARGUMENTS, _REPLY = struct.Struct("=8Q"), struct.Struct("=40i"), struct.Struct("=36Q")
+_OUTPUT_KEPT = 4000
+_CPU_MICROSECONDS = 2_000_000
+
+
+class Op(IntEnum):
+    """As in runner/state.hpp. Those before CLOCK are on shared memory."""
+
+    LOAD, STORE, EXCHANGE, ADD, SUB, AND, OR, XOR, NAND, COMPARE_EXCHANGE = range(10)
+    CLOCK, YIELD, SLEEP, CPU, CALL, RETURN, FAIL, MISUSE, SIGNAL = range(10, 19)
+
+
+@dataclass(frozen=True)
+class Field:
+    """Some bytes of shared memory, within one aligned word."""
+
+    address: int
+    size: int
+    offset: int = dataclasses.field(compare=False)
+    """From the start of shared memory."""
+    initial: int = dataclasses.field(compare=False)
+
+    def value_in(self, word: int) -> int:
+        """A cell holds a word XOR its initial value, so that one that was never written is 0."""
+        return (word >> 8 * (self.offset % 8)) % (1 << 8 * self.size) ^ self.initial
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A thread before a step. Equal stops have equal futures."""
+
+    op: Op
+    field: Field
+    first: int
+    second: int
+    frames: tuple[int, ...]
+    """Code addresses, innermost first."""
+    image: bytes
+    context: bytes = dataclasses.field(compare=False, repr=False)
+
+
+class Reply(NamedTuple):
+    stop: Stop
+    output: str = ""
+    steps_taken: int = 0
+    slept: int = 0
+    read_clock: bool = False
+
+
+Known = tuple[tuple[Field, int], ...]
+"""Fields, with the values that they keep while devemu looks ahead."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Each of its replies is a function of the request."""
+
+    path: str
+
+    def start(self, hook: str, arguments: tuple[int, ...]) -> Reply:
+        return _ask(self.path, HOOKS.index(hook), _ARGUMENTS.pack(*arguments, *[0] * (40 - len(arguments))))
+
+    def resume(self, stop: Stop, answer: int) -> Reply:
+        return _ask(self.path, _RESUME, stop, answer % (1 << 64))
+
+    def look_ahead(self, stop: Stop, known: Known, clock: int, steps: int) -> Reply:
+        """Take up to so many steps, as long as they change nothing and read only the clock and what is known."""
+        return _ask(self.path, _RESUME, stop, 0, known, clock, steps)
+
+    def close(self) -> None:
+        with _lock:
+            if process := _processes.pop((os.getpid(), self.path), None):
+                process.end()
+            _ask.cache_clear()  # its stacks can point into that process's libraries
+
+
+class _Process:
+    def __init__(self, path: str) -> None:
+        self._output = TemporaryFile(buffering=0)  # noqa: SIM115
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._output}
+        self._child = subprocess.Popen([path], **pipes, start_new_session=True)  # type: ignore[call-overload]
+        self._requests: IO[bytes] = self._child.stdin
+        self._replies: IO[bytes] = self._child.stdout
+
+    def exchange(self, request: bytes) -> Reply:
+        with suppress(BrokenPipeError):  # a constructor has crashed, and said so
+            self._requests.write(request)
+            self._requests.flush()
+        head = self._replies.read(_REPLY.size)
+        if len(head) < _REPLY.size:
+            ending = f"ended its process with status {self._child.wait()}"
+            return Reply(Stop(Op.MISUSE, Field(0, 0, 0, 0), 1, 0, (), b"", b""), f"{self._take_output()}{ending}")
+        op, address, size, first, second, offset, initial, taken, slept, read_clock, *rest = _REPLY.unpack(head)
+        context, image = map(self._replies.read, rest[:2])
+        stop = Stop(
+            Op(op), Field(address, size, offset, initial), first, second, tuple(filter(None, rest[2:])), image, context
+        )
+        return Reply(
+            replace(stop, image=b"") if op == Op.RETURN else stop, self._take_output(), taken, slept, bool(read_clock)
+        )
+
+    def _take_output(self) -> str:
+        if not (size := self._output.tell()):
+            return ""
+        text = os.pread(self._output.fileno(), _OUTPUT_KEPT, max(0, size - _OUTPUT_KEPT))
+        self._output.truncate(self._output.seek(0))
+        return text.decode(errors="replace")
+
+    def end(self) -> None:
+        with suppress(ProcessLookupError):
+            if self._child.returncode is None:
+                os.killpg(self._child.pid, signal.SIGKILL)
+        for file in (self._requests, self._replies, self._output):
+            with suppress(BrokenPipeError):
+                file.close()
+        self._child.wait()
+
+
+_lock = threading.RLock()
+_processes: dict[tuple[int, str], _Process] = {}
+"""By their parent too, since a fork inherits this."""
+_has_looped: set[str] = set()
+
+
+@functools.lru_cache(1 << 15)
+def _ask(
+    path: str, hook: int, state: Stop | bytes, answer: int = 0, known: Known = (), clock: int = 0, steps: int = 0
+) -> Reply:
+    context, image = (state.context, state.image) if isinstance(state, Stop) else (b"", state)
+    table = struct.pack(f"={3 * len(known)}Q", *(n for at, value in known for n in (at.address, at.size, value)))
+    limit = _CPU_MICROSECONDS // (10 if path in _has_looped else 1)  # a search meets an endless loop many times
+    request = _REQUEST.pack(hook, answer, clock, steps, limit, len(known), len(context), len(image))
+    with _lock:
+        key = os.getpid(), path
+        process = _processes.pop(key, None) or _Process(path)
+        try:
+            reply = process.exchange(request + table + context + image)
+        except BaseException:
+            process.end()
+            raise
+        if reply.stop.context:
+            _processes[key] = process
+        else:
+            process.end()
+        if reply.stop.op is Op.SIGNAL and reply.stop.first == signal.SIGPROF:
+            _has_looped.add(path)
+        return reply
