@@ -1,12 +1,14 @@
 """The `explore` command."""
 
 import json
+import time
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import click
 
-from devemu.cli import options
+from devemu.cli import options, outputs
 from devemu.cli.progress import ProgressBar
 
 
@@ -24,9 +26,12 @@ from devemu.cli.progress import ProgressBar
 @click.option(
     "--timeout", type=float, default=600.0, metavar="SECONDS", help="Wall time for one shape.  [default: 600]"
 )
+@click.option("--junit", type=outputs.OutputFile(), metavar="FILE.xml", help="Also write the verdict for a CI server.")
 @options.as_json
 @click.pass_context
-def explore(context: click.Context, /, protocol: bool, schedules: int | None, as_json: bool, **request: Any) -> int:
+def explore(
+    context: click.Context, /, protocol: bool, schedules: int | None, junit: Path | None, as_json: bool, **request: Any
+) -> int:
     """Check an allocation policy over every placement and interleaving.
 
     With --cpus it checks that sequence of rounds. Without, it sweeps the profile.
@@ -34,11 +39,13 @@ def explore(context: click.Context, /, protocol: bool, schedules: int | None, as
     from devemu.exploring import allocation
     from devemu.exploring.protocol import DEFAULT_SCHEDULES, explore_protocol
     from devemu.report.exploration import summary, to_json
+    from devemu.report.junit import to_junit
 
     foreign = request.keys() - {"seed", "timeout"} if protocol else {"schedules"}
     for param in explore.params:
         if param.name in foreign and context.get_parameter_source(param.name) is click.core.ParameterSource.COMMANDLINE:
             raise click.UsageError(f"{param.opts[0]} has no meaning {'with' if protocol else 'without'} --protocol")
+    started = time.monotonic()
     with closing(ProgressBar("searches")) as progress:
         if protocol:
             count = DEFAULT_SCHEDULES if schedules is None else schedules
@@ -48,4 +55,6 @@ def explore(context: click.Context, /, protocol: bool, schedules: int | None, as
         else:
             found = allocation.explore(**request, on_progress=progress.show)
     click.echo(json.dumps(to_json(found)) if as_json else summary(found, request["compare"]))
+    if junit:
+        outputs.write(junit, [to_junit(found, time.monotonic() - started)])
     return 0 if found.ok else 1

@@ -27,7 +27,7 @@ _DEFAULTS = ("-std=gnu++17", "-O1")
 # Position-independent code keeps the libraries' variables out of the program's own, which are the shared ones.
 _BOTH = ("-fPIC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-lto", "-fasynchronous-unwind-tables")
 _INSTRUMENTED = (
-    *("-fsanitize=thread", "-U__SANITIZE_THREAD__", "-Wno-unknown-warning-option", "-Wno-tsan", "-g", "-gdwarf-4"),
+    *("-fsanitize=thread", "-U__SANITIZE_THREAD__", "-w", "-g", "-gdwarf-4"),
     *(f"-fno-builtin-{name}" for name in ("memcpy", "memmove", "memset", "memcmp")),
     "-fno-optimize-sibling-calls",
 )

@@ -88,7 +88,7 @@ class Runner:
 
     def look_ahead(self, stop: Stop, known: Known, clock: int, steps: int) -> Reply:
         """Take up to so many steps, as long as they change nothing and read only the clock and what is known."""
-        return _ask(self.path, _RESUME, stop, 0, known, clock, steps)
+        return Reply(stop) if stop.op > Op.SLEEP else _ask(self.path, _RESUME, stop, 0, known, clock, steps)
 
     def close(self) -> None:
         with _lock:

@@ -10,12 +10,13 @@ from devemu.exploring.results import MEMORY_MODEL, Exploration, ShapeVerdict
 from devemu.host.text import count, harmless, table
 from devemu.report.terminal import show_finding
 
+JSON_VERSION = 1
 _OUTCOMES_SHOWN = 12
 
 
 def to_json(exploration: Exploration) -> dict[str, Any]:
     facts = {name: value for name, value in asdict(exploration).items() if value is not None}
-    return {"ok": exploration.ok, "memory_model": MEMORY_MODEL, **facts}
+    return {"version": JSON_VERSION, "ok": exploration.ok, "memory_model": MEMORY_MODEL, **facts}
 
 
 def summary(exploration: Exploration, is_ranking: bool) -> str:

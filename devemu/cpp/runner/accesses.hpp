@@ -37,6 +37,7 @@ std::size_t piece(const char *at, std::size_t left)
 {
     char *at = own.thread.pending.at;
     std::size_t size = own.thread.pending.size;
+    own.thread.storing_site = own.thread.pending.site;
     own.thread.pending = {};
     char *values = static_cast<char *>(__real_memcpy(alloca(size), at, size));
     for (std::size_t done = 0, part; done < size; done += part) {
@@ -44,6 +45,7 @@ std::size_t piece(const char *at, std::size_t left)
         shared_step(STORE, at + done, part, read_field(values + done, part));
     }
     __real_memset(values, 0, size);
+    own.thread.storing_site = 0;
 }
 
 void settle()
@@ -77,7 +79,7 @@ bool is_unwritten(const PendingStore &store)
     return true;
 }
 
-void before_read(void *at, std::size_t size)
+[[gnu::noinline]] void before_read(void *at, std::size_t size)
 {
     // A copy of a structure announces its store, then its load, and only then happens.
     const PendingStore &copy = own.thread.pending;
@@ -88,26 +90,26 @@ void before_read(void *at, std::size_t size)
     mark_unwritten(copy);
 }
 
-void before_write(void *at, std::size_t size, Word before = 0xA5A5A5A5A5A5A5A5)
+void before_write(void *at, std::size_t size, void *site = nullptr, Word before = 0xA5A5A5A5A5A5A5A5)
 {
     settle();
     if (is_shared(at))
-        mark_unwritten(own.thread.pending = {static_cast<char *>(at), size, before});
+        mark_unwritten(own.thread.pending = {static_cast<char *>(at), size, before, reinterpret_cast<Word>(site) - !!site});
     else if (size)
         refuse_if_untracked(at);
 }
 
 // The store of a bit-field is announced as one of its whole unit, and keeps its neighbours' present values.
-void before_assignment(void *at, std::size_t size)
+[[gnu::noinline]] void before_assignment(void *at, std::size_t size, void *site)
 {
     if (size > 8 || !is_shared(at))
-        return before_write(at, size);
+        return before_write(at, size, site);
     settle();
     fetch(static_cast<char *>(at), size, true);
-    before_write(at, size, read_field(at, size));
+    before_write(at, size, site, read_field(at, size));
 }
 
-Word atomically(Op op, const volatile void *at, Word size, Word first = 0, Word second = 0)
+[[gnu::noinline]] Word atomically(Op op, const volatile void *at, Word size, Word first = 0, Word second = 0)
 {
     settle();
     if (is_shared(at))
@@ -121,7 +123,7 @@ Word atomically(Op op, const volatile void *at, Word size, Word first = 0, Word 
 }
 
 template <class T>
-int compare_exchange(volatile T *at, T *expected, T desired)
+[[gnu::noinline]] int compare_exchange(volatile T *at, T *expected, T desired)
 {
     before_read(expected, sizeof(T));
     T wanted = *expected, found = static_cast<T>(atomically(COMPARE_EXCHANGE, at, sizeof(T), wanted, desired));
@@ -137,11 +139,11 @@ int compare_exchange(volatile T *at, T *expected, T desired)
 #define MODIFIER(bits, name, op)                                                                       \
     std::uint##bits##_t __tsan_atomic##bits##_##name(volatile void *at, std::uint##bits##_t value, int) \
     {                                                                                                  \
-        return static_cast<std::uint##bits##_t>(atomically(op, at, bits / 8, value));                  \
+        return static_cast<std::uint##bits##_t>((scrub(), atomically(op, at, bits / 8, value)));       \
     }
 #define ATOMICS(bits, T)                                                                               \
-    T __tsan_atomic##bits##_load(const volatile void *at, int) { return static_cast<T>(atomically(LOAD, at, sizeof(T))); } \
-    void __tsan_atomic##bits##_store(volatile void *at, T value, int) { atomically(STORE, at, sizeof(T), value); } \
+    T __tsan_atomic##bits##_load(const volatile void *at, int) { return static_cast<T>((scrub(), atomically(LOAD, at, sizeof(T)))); } \
+    void __tsan_atomic##bits##_store(volatile void *at, T value, int) { scrub(), atomically(STORE, at, sizeof(T), value); } \
     MODIFIER(bits, exchange, EXCHANGE)                                                                 \
     MODIFIER(bits, fetch_add, ADD)                                                                     \
     MODIFIER(bits, fetch_sub, SUB)                                                                     \
@@ -151,21 +153,21 @@ int compare_exchange(volatile T *at, T *expected, T desired)
     MODIFIER(bits, fetch_nand, NAND)                                                                   \
     int __tsan_atomic##bits##_compare_exchange_strong(volatile T *at, T *expected, T desired, int, int) \
     {                                                                                                  \
-        return compare_exchange(at, expected, desired);                                                \
+        return scrub(), compare_exchange(at, expected, desired);                                                \
     }                                                                                                  \
     int __tsan_atomic##bits##_compare_exchange_weak(volatile T *at, T *expected, T desired, int, int)  \
     {                                                                                                  \
-        return compare_exchange(at, expected, desired);                                                \
+        return scrub(), compare_exchange(at, expected, desired);                                                \
     }                                                                                                  \
     T __tsan_atomic##bits##_compare_exchange_val(volatile T *at, T expected, T desired, int, int)      \
     {                                                                                                  \
-        return static_cast<T>(atomically(COMPARE_EXCHANGE, at, sizeof(T), expected, desired));         \
+        return static_cast<T>((scrub(), atomically(COMPARE_EXCHANGE, at, sizeof(T), expected, desired))); \
     }
 #define PLAIN(size)                                                       \
-    void __tsan_read##size(void *at) { before_read(at, size); }           \
-    void __tsan_unaligned_read##size(void *at) { before_read(at, size); } \
-    void __tsan_write##size(void *at) { before_assignment(at, size); }         \
-    void __tsan_unaligned_write##size(void *at) { before_assignment(at, size); }
+    void __tsan_read##size(void *at) { scrub(), before_read(at, size); }           \
+    void __tsan_unaligned_read##size(void *at) { scrub(), before_read(at, size); } \
+    void __tsan_write##size(void *at) { scrub(), before_assignment(at, size, __builtin_return_address(0)); }         \
+    void __tsan_unaligned_write##size(void *at) { scrub(), before_assignment(at, size, __builtin_return_address(0)); }
 
 extern "C" {
 ATOMICS(8, std::uint8_t)
@@ -173,9 +175,9 @@ ATOMICS(16, std::uint16_t)
 ATOMICS(32, std::uint32_t)
 ATOMICS(64, std::uint64_t)
 PLAIN(1) PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16)
-void __tsan_read_range(void *at, std::size_t size) { before_read(at, size); }
-void __tsan_write_range(void *at, std::size_t size) { before_assignment(at, size); }
-void __tsan_vptr_read(void *at) { before_read(at, 8); }
+void __tsan_read_range(void *at, std::size_t size) { scrub(), before_read(at, size); }
+void __tsan_write_range(void *at, std::size_t size) { scrub(), before_assignment(at, size, __builtin_return_address(0)); }
+void __tsan_vptr_read(void *at) { scrub(), before_read(at, 8); }
 void __tsan_vptr_update(void *at, void *) { before_write(at, 8); }
 void __tsan_atomic_thread_fence(int) { settle(); }
 void __tsan_atomic_signal_fence(int) { settle(); }

@@ -13,6 +13,7 @@ Word ask(Op op, Word first = 0, Word second = 0)
 {
     if (!own.is_stepping)
         return 0;
+    scrub();
     settle();
     return take({op, 0, 0, first, second});
 }

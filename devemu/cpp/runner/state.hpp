@@ -50,11 +50,13 @@ struct PendingStore {
     char *at;
     std::size_t size;
     Word before;  // what each eight of its bytes hold until then
+    Word site;
 };
 
 // With the stack, all that one thread owns.
 struct Private {
     PendingStore pending;
+    Word storing_site;  // while a pending store's steps are taken
     Word counter_mhz, blocks, used;
     alignas(64) char heap[HEAP];
 };

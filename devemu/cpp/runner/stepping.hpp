@@ -7,7 +7,7 @@ namespace {
 
 void note_frames()
 {
-    std::size_t count = 0;
+    std::size_t count = (own.reply.frames[0] = own.thread.storing_site) != 0;
     _Unwind_Backtrace(
         [](_Unwind_Context *context, void *argument) {
             std::size_t &depth = *static_cast<std::size_t *>(argument);
@@ -63,6 +63,13 @@ void note_frames()
             break;
     }
     return own.request.answer;
+}
+
+// Called on the way into a hook, so that its frames hold nothing of earlier calls to tell equal states apart.
+[[gnu::noinline]] void scrub()
+{
+    char below[512];
+    __real_memset(below, 0, sizeof below);
 }
 
 [[noreturn]] void stop_for_good(Op op, const char *text)

@@ -120,12 +120,10 @@ std::int64_t dispatch_to(P &policy, Hook hook, const Arguments &a)
 }  // namespace detail
 }  // namespace devemu
 
-#if defined(__x86_64__) && !defined(DEVEMU_RUNNER)
-#include <x86intrin.h>
-#undef __rdtsc
+#ifdef __clang__
 #define __rdtsc() devemu::cycles()
-#define __builtin_ia32_rdtsc() devemu::cycles()
 #endif
+#define __builtin_ia32_rdtsc() devemu::cycles()
 
 // Names the policy, once, outside any namespace. The device has one instance of it.
 #define DEVEMU_POLICY(...)                                                                          \

@@ -1,0 +1,30 @@
+"""Files that a command writes when it is done."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from devemu.findings import InputError
+
+
+class OutputFile(click.Path):
+    """Refuses at the start what could not be written at the end."""
+
+    def __init__(self) -> None:
+        super().__init__(dir_okay=False, writable=True, readable=False, path_type=Path)
+
+    def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(os.fsdecode(super().convert(value, param, ctx)))
+        if not path.name or not (os.path.exists(path) or (os.access(path.parent, os.W_OK) and path.parent.is_dir())):
+            self.fail(f"cannot write {click.format_filename(path)!r}: its folder is missing or read-only", param, ctx)
+        return path
+
+
+def write(path: Path, pieces: Iterable[str]) -> None:
+    try:
+        with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(pieces)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

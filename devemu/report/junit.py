@@ -1,0 +1,50 @@
+"""An exploration as JUnit XML: a test case for each launch shape."""
+
+import re
+from xml.etree import ElementTree
+
+from devemu.exploring.results import Counterexample, Exploration
+from devemu.host.text import harmless
+
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
+
+
+def _text(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", harmless(text))
+
+
+def _account(finding: Counterexample) -> str:
+    steps = [f"{number:3}. {line}" for number, line in enumerate(finding.story, 1)]
+    return "\n".join([str(finding), *steps, f"Replay it:\n  {finding.replay}"])
+
+
+def _cases(exploration: Exploration) -> list[tuple[str, str, str, list[Counterexample]]]:
+    """Each with its class, its name, how far it was searched, and its findings."""
+    if not exploration.shapes:
+        return [("protocol", "schedules", f"{exploration.schedules} schedules, not exhaustive", exploration.findings)]
+    return [
+        (
+            each.policy,
+            f"block dim {each.shape.block_dim}: {each.shape.schedulers} schedulers from {each.shape.threads} threads",
+            f"{each.states} states, {each.failing_placements} of {each.placements} placements fail, "
+            + ("exhaustive" if each.exhaustive else "not exhaustive"),
+            [finding for finding in exploration.findings if finding.kind in each.kinds],
+        )
+        for each in exploration.shapes
+    ]
+
+
+def to_junit(exploration: Exploration, seconds: float) -> str:
+    cases = _cases(exploration)
+    totals = {"tests": str(len(cases)), "failures": str(sum(bool(case[3]) for case in cases)), "errors": "0"}
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals, name="devemu explore", time=f"{seconds:.3f}")
+    for policy, name, extent, findings in cases:
+        case = ElementTree.SubElement(suite, "testcase", classname=_text(f"devemu.{policy}"), name=name)
+        if findings:
+            headline = _text(findings[0].message.partition("\n")[0])
+            failure = ElementTree.SubElement(case, "failure", type=findings[0].kind, message=headline)
+            failure.text = _text("\n\n".join(map(_account, findings)))
+        ElementTree.SubElement(case, "system-out").text = extent
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=False) + "\n"
