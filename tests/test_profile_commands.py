@@ -53,7 +53,7 @@ aicpu:
   dies: [16-18]
   counter_mhs: 50
 launch:
-  max_schedulers: 3
+  max_schedulers: 4
 name: a
 name: b
 """
@@ -67,6 +67,21 @@ name: b
         ("chip.yaml", 9, "launch.max_schedulers", "error"),
         ("chip.yaml", 11, "name", "error"),
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("aicpu.cpus: 1-2\nlaunch.max_schedulers: 5", None),
+        ("aicpu.cpus: 3-8", "CPU 6 is usable again"),
+        ("aicpu.harvested: 60", "harvested CPU 60 is on no die"),
+        ("arch: 2201", "extend dav2201 instead"),
+    ],
+)
+def test_what_is_odd_is_a_warning(tmp_path, text, words):
+    saved(tmp_path, "base.yaml", "extends: 950pr_950z\naicpu: {dies: [0-8], clusters: [0-8], harvested: 6}")
+    found = problems(saved(tmp_path, "chip.yaml", f"extends: base.yaml\n{text}"), status=0)
+    assert [words in each["message"] for each in found] == [True] * bool(words)
 
 
 def test_a_bad_value_causes_no_second_problem(tmp_path):

@@ -82,6 +82,7 @@ def new(file: Path | None, base: str) -> None:
     if file is None:
         click.echo(starter("my-chip", base, base), nl=False)
         return
+    file = file if file.suffix.lower() in (".yaml", ".yml") else Path(f"{file}.yaml")
     is_relative = not builtin_layer(base) and not os.path.isabs(base)
     from_file = os.path.relpath(os.path.realpath(base), os.path.realpath(file.parent)) if is_relative else base
     text = starter(file.stem, base, os.path.join(".", from_file) if is_relative else base)

@@ -8,7 +8,7 @@ from devemu.engines.explorer.model import Conditions
 from devemu.exploring.results import chip_options, program
 from devemu.findings import InputError
 from devemu.host.placement import host_shapes
-from devemu.profile.loading import Resolution, resolve_named
+from devemu.profile.loading import Resolution, load_profile, resolve_named
 from devemu.profile.notations import GROUPS
 from devemu.profile.problems import Origin, Problem, ProfileError
 from devemu.profile.sense import Objection, oddities
@@ -28,7 +28,7 @@ def validate(name: str, settings: Mapping[str, object]) -> list[Problem]:
         return error.problems
     except InputError as error:
         return [Problem(Origin(name), None, str(error))]
-    problems = found.problems + found.blame([*_misfits(found), *oddities(found.profile)])
+    problems = found.problems + found.blame([*found.surprises, *_misfits(found), *oddities(found.profile)])
     if not found.problems:
         problems += found.blame(_policy_failures(found, [*program(), "explore", *chip_options(name, settings)]))
     return problems
@@ -38,6 +38,8 @@ def _misfits(found: Resolution) -> Iterator[Objection]:
     """Where what the runtime believes cannot fit the pool. An inherited belief that does no harm is left alone."""
     profile = found.profile
     pool, bounds, most = profile.aicpu.cpus, profile.allocation.cluster_bounds, profile.launch.max_schedulers
+    if len(pool) < 2:
+        return
     is_own = bounds and not found.origins["allocation.cluster_bounds"].is_builtin
     if (is_own or profile.allocation.policy == ClusterWindow.name) and not window(profile).intersection(pool):
         yield Objection(
@@ -45,7 +47,7 @@ def _misfits(found: Resolution) -> Iterator[Objection]:
             f"the cluster bounds {GROUPS.show(bounds):.60} miss the pool, {show_ids(pool)}; "
             "allocation.cluster_bounds must hold some of its CPUs",
         )
-    if most > len(pool) > 1 and not found.origins["launch.max_schedulers"].is_builtin:
+    if most > len(pool) and most != load_profile(f"dav{profile.arch}").launch.max_schedulers:
         message = f"more schedulers ({most} in launch.max_schedulers) than CPUs ({len(pool)} in aicpu.cpus)"
         yield Objection(("launch.max_schedulers", "aicpu.cpus"), message)
 

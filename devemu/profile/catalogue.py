@@ -55,6 +55,8 @@ def _chip_layer(row: Entries, chip: Entry) -> Layer:
     layer = Layer(chip.origin)
     layer.state("name", _PREFIX + chip.key, chip.origin)
     layer.state("memory.gm", chip.value, chip.origin)
-    layer.state_all(entry for entry in row.items if entry.key not in ("chips", "aicpus"))
+    layer.state_all(entry for entry in row.items if entry.key not in ("chips", "aicpus", "measured"))
     assume_pool(layer, int(row["aicpus"]), replace(chip.origin, remark="assumed"))
+    if any(entry.key == "measured" for entry in row.items):
+        layer.origins["aicpu.cpus"] = chip.origin
     return layer

@@ -50,6 +50,7 @@ def parse_yaml(text: str, origin: Origin) -> Any:
         context = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         mixes = any(each.lstrip(" ").startswith("\t") for each in lines[max(0, line - 2) : line])
         hint = "; do not indent with both tabs and spaces" * mixes
+        hint += "; the colon must be the ASCII one" * any("\uff1a" in each for each in lines[max(0, line - 3) : line])
         raise reader.refusal(line, f"not valid YAML: {error.problem}{context}{hint}") from None
     except (yaml.YAMLError, UnicodeError):
         raise reader.refusal(None, "it is not text: it has control characters") from None

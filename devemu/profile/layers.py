@@ -7,6 +7,7 @@ from typing import Any
 from devemu.findings import InputError
 from devemu.profile import keys
 from devemu.profile.document import Entries, Entry, parse_yaml
+from devemu.profile.notations import quoted, typing_hint
 from devemu.profile.problems import SETTING, Origin, Problem, ProfileError
 from devemu.profile.spec import VERSION
 from devemu.profile.units import parse_integer
@@ -56,13 +57,15 @@ class Layer:
             self.state_all((Entry(str(name), each, origin) for name, each in value.items()), f"{key}.")
         elif value is not None:  # a section may be left with only comments in it
             example = next(known for known in keys.NOTATIONS if known.startswith(f"{key}.")).partition(".")[2]
-            raise InputError(f"expected keys under it, such as '{example}: ...', not {value!r:.60}")
+            raise InputError(
+                f"expected keys under it, such as '{example}: ...', not {quoted(value)}{typing_hint(value)}"
+            )
 
 
 def layer_of_yaml(text: str, origin: Origin) -> Layer:
     root = parse_yaml(text, origin)
     if not isinstance(root, Entries):
-        found = "it is empty" if root is None else f"not {root!r:.60}"
+        found = "it is empty" if root is None else f"not {quoted(root)}{typing_hint(root)}"
         raise ProfileError([Problem(origin, None, f"expected keys and values, such as 'extends: dav3510'; {found}")])
     for key, value, where in root.items:
         if key.lower() == "version" and str(value).isdecimal() and len(value) < 9 and parse_integer(value) > VERSION:

@@ -11,6 +11,7 @@ from devemu.profile.problems import DEFAULT, Origin, Problem, ProfileError
 from devemu.profile.sense import Objection, contradictions
 from devemu.profile.sources import layers_of
 from devemu.profile.spec import Profile
+from devemu.profile.units import show_ids
 
 _MISSING_SHOWN = 6
 
@@ -26,6 +27,8 @@ class Resolution:
     doubtful: set[str] = field(default_factory=set)
     """The keys that have a stand-in."""
     problems: list[Problem] = field(default_factory=list)
+    surprises: list[Objection] = field(default_factory=list)
+    """Warnings about how the layers combine."""
 
     @property
     def profile(self) -> Profile:
@@ -78,6 +81,9 @@ def resolve_named(name: str | os.PathLike[str], settings: Mapping[str, object] |
 def resolve(layers: list[Layer]) -> Resolution:
     found = Resolution()
     for rank, layer in enumerate(layers):
+        if (arch := layer.values.get("arch")) and found.values.get("arch", arch) != arch:
+            message = f"every other key keeps its value for {found.values['arch']}; extend dav{arch} instead"
+            found.surprises.append(Objection(("arch",), message, "warning"))
         found.add(layer, rank)
     _fill_gaps(found, layers[0])
     _follow_changes(found)
@@ -116,6 +122,11 @@ def _follow_changes(found: Resolution) -> None:
         found.derive("cores.slots", slots, "cores.aic", "enough for cores.aic")
     pool, harvested = values["aicpu.cpus"], values["aicpu.harvested"]
     if found.is_later("aicpu.cpus", "aicpu.harvested"):
+        if (revived := set(harvested) & set(pool)) and not found.origins["aicpu.harvested"].is_builtin:
+            message = (
+                f"CPU {show_ids(revived)} is usable again, although {found.origins['aicpu.harvested']} harvests it"
+            )
+            found.surprises.append(Objection(("aicpu.cpus",), message, "warning"))
         found.derive("aicpu.harvested", _without(harvested, pool), "aicpu.cpus", "less aicpu.cpus")
     elif harvested:
         found.derive("aicpu.cpus", _without(pool, harvested), "aicpu.harvested", "less aicpu.harvested")

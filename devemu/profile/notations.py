@@ -1,5 +1,7 @@
 """The kinds of value that a profile's keys take. Each knows how it is read, written and described."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -23,8 +25,24 @@ class Notation:
         try:
             return self.parse(value)
         except InputError as hint:
-            given = "nothing" if value is None else f"{value!r:.60}"
-            raise InputError(f"expected {self.expected}, not {given}{hint}") from None
+            raise InputError(
+                f"expected {self.expected}, not {quoted(value)}{str(hint) or typing_hint(value)}"
+            ) from None
+
+
+def quoted(value: object) -> str:
+    shown = "nothing" if value is None else f"{value!r:.60}"
+    return shown.replace("'", "") if isinstance(value, list) else shown
+
+
+def typing_hint(value: object) -> str:
+    """For slips that are hard to see."""
+    text = f"{value!s:.200}"
+    if odd := [each for each in text if not each.isascii() and not each.isalpha()]:
+        return f"; {odd[0]!r} is not ASCII but {unicodedata.name(odd[0], 'something else')}"
+    if match := re.fullmatch(r"([\d.]+) *([KMGT])B?", text, re.IGNORECASE):
+        return f"; that is ambiguous, so write {match[1]} {match[2].upper()}iB"
+    return "; a colon needs a space after it" if re.match(r"[A-Za-z][\w.]*:\S", text) else ""
 
 
 def _number(parse: Callable[[object], int], accepts: Callable[[int], bool]) -> Callable[[object], int]:
@@ -159,7 +177,10 @@ def pairs(first: Notation, second: Notation, example: str) -> Notation:
 
     row = {"type": "array", "prefixItems": [first.schema, second.schema], "minItems": 2, "maxItems": 2}
     return Notation(
-        f"pairs such as {example}", parse, {"type": "array", "items": row}, lambda rows: str(list(map(list, rows)))
+        f"pairs such as {example}, of {first.expected} and {second.expected}",
+        parse,
+        {"type": "array", "items": row},
+        lambda rows: str(list(map(list, rows))),
     )
 
 

@@ -23,6 +23,10 @@ def contradictions(profile: Profile) -> Iterator[Objection]:
     """What no chip can be, so that the profile does not load."""
     yield from _of_cores(profile)
     yield from _of_cpus(profile)
+    bits = sorted((bit, f"kernel.ctrl_bits.{name}") for name, bit in vars(profile.kernel.ctrl_bits).items())
+    for (bit, key), (next_bit, next_key) in pairwise(bits):
+        if bit == next_bit:
+            yield Objection((key, next_key), f"{key} and {next_key} are both bit {bit}")
     offsets = sorted(
         (offset, f"registers.{name}") for name, offset in vars(profile.registers).items() if offset is not None
     )
@@ -76,6 +80,10 @@ def oddities(profile: Profile) -> Iterator[Objection]:
         if split := [group for group in groups if len(set(map(outer_of, group)) - {None}) > 1]:
             message = f"{GROUPS.show(split):.60} of aicpu.{name} lies in more than one {outer}"
             yield Objection((f"aicpu.{name}", f"aicpu.{outer}s"), message, "warning")
+    if strays := [cpu for cpu in aicpu.harvested if aicpu.die_of(cpu) is None]:
+        yield Objection(("aicpu.harvested", "aicpu.dies"), f"harvested CPU {show_ids(strays)} is on no die", "warning")
+    if profile.launch.sche_run_mode != 2:
+        yield Objection(("launch.sche_run_mode",), "every launch fails unless this is 2")
     if profile.kernel.npu_arch != profile.arch:
         message = f"kernels are built for {profile.kernel.npu_arch} on a chip of architecture {profile.arch}"
         yield Objection(("kernel.npu_arch", "arch"), message, "warning")

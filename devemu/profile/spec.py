@@ -21,7 +21,7 @@ _Ids = Annotated[tuple[int, ...], notations.IDS]
 _Groups = Annotated[tuple[tuple[int, ...], ...], notations.GROUPS]
 _Duration = Annotated[int, notations.duration()]
 _ByPoolSize = Annotated[tuple[tuple[int, int], ...], pairs(between(1, MAX_THREADS), between(1, MAX_ID), "[[6, 8]]")]
-_OnChip = Annotated[int, size(1 << 10, 1 << 26, step=512)]
+_OnChip = Annotated[int, size(1 << 10, 1 << 22, step=512)]
 _Cycles = Annotated[int, between(1, 10**13)]
 _OFFSET = between(0, 0xFF00, hex)
 
@@ -61,7 +61,7 @@ class Aicpu:
     smt: _Groups = ()
     """The pairs of ids that share a physical CPU."""
     harvested: _Ids = ()
-    """CPUs that are fused off. They leave the pool."""
+    """CPUs that are fused off. They leave the pool, unless a variant lists them in its own `cpus`."""
 
     def die_of(self, cpu: int) -> int | None:
         return _group_of(cpu, self.dies)
@@ -108,7 +108,7 @@ class Memories:
 
 @dataclass(frozen=True)
 class Registers:
-    """Byte offsets in a core's register window."""
+    """Byte offsets in a core's register window: multiples of 8, and at least 64 apart."""
 
     dispatch: Annotated[int, _OFFSET]
     """DATA_MAIN_BASE."""

@@ -1,5 +1,5 @@
 # The chips of CANN's platform files (August 2026), without their prefix "Ascend", each with its GM.
-# `aicpus` is a number only: the ids that follow from it are assumed.
+# `aicpus` is a number only: the ids that follow from it are assumed, unless `measured`.
 families:
   - {extends: dav2201, aicpus: 6, cores: {aic: 20, mhz: 1500}, memory.l2: 96 MiB,
      chips: {910B4: 32 GiB}}
@@ -30,7 +30,7 @@ families:
              950PR_957b: 112 GiB, 950PR_957bx: 112 GiB, 950DT_9573: 135291569824}}
   - {extends: dav3510, aicpus: 7, cores: {aic: 28, mhz: 1650}, memory.l2: 128 MiB,
      chips: {950DT_9576: 64 GiB, 950DT_9572: 96 GiB, 950DT_9575: 96 GiB, 950DT_9571: 144 GiB}}
-  - {extends: dav3510, aicpus: 5, cores: {aic: 28, mhz: 1650}, memory.l2: 128 MiB,
+  - {extends: dav3510, aicpus: 5, measured: true, cores: {aic: 28, mhz: 1650}, memory.l2: 128 MiB,
      description: "CANN's file gives it 7 AICPUs, but PyPTO's gives 5, and 1-5 were measured.",
      chips: {950PR_9579: 128 GiB}}
   - {extends: dav3510, aicpus: 6, cores: {aic: 32, mhz: 1650}, memory.l2: 128 MiB,
