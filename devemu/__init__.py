@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from devemu.host.policy_files import builtin_policy
     from devemu.host.results import PrintLine, Result, ThreadResult
     from devemu.host.tensor import Tensor
+    from devemu.host.trace import Trace
     from devemu.machine.calls import Signal
     from devemu.runtime.policies.base import Policy, Shared
     from devemu.runtime.thread import Thread
@@ -40,6 +41,7 @@ __all__ = [
     "Tensor",
     "Thread",
     "ThreadResult",
+    "Trace",
     "asc",
     "builtin_policy",
     "core_id",
@@ -63,6 +65,7 @@ _HOMES = {
     "host.graph": ("Graph", "Leaf"),
     "host.results": ("PrintLine", "Result", "ThreadResult"),
     "host.tensor": ("Tensor",),
+    "host.trace": ("Trace",),
     "machine.calls": ("Signal",),
 }
 

@@ -82,3 +82,10 @@ timeouts:                       # device time, which passes only while everythin
   core_upper_half: 400_000_000
   core_task_fetch: 50_000_000
   core_whole_task: 3_000_000_000
+
+costs:                          # assumed to be dav2201's
+  register_write: 5 ns
+  register_latency: 140 ns
+  notice: 600 ns
+  register_read: 100 ns
+  dispatch: 100 ns

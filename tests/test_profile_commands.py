@@ -50,7 +50,7 @@ cores: {aic: 20, aiv: 41}
 aicpu:
   cpus: 16-17
   clusters: [16-17, 17-18]
-  dies: [16-18]
+  dies: [0-18]
   counter_mhs: 50
 launch:
   max_schedulers: 4

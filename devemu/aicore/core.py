@@ -76,3 +76,10 @@ def core_kind() -> CoreKind:
 def printf(template: str, *values: object) -> None:
     """Print into the calling core's buffer, with C's conversions. Floats are stored as float32."""
     _this_core("printf()").printer.printf(template, *values)
+
+
+def occupy(nanoseconds: int) -> None:
+    """A leaf that only takes device time."""
+    core = running_core.get()
+    assert core
+    core.actor.sleep(nanoseconds)

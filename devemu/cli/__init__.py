@@ -11,6 +11,7 @@ import click
 from devemu.cli.debugging import inspect, ps
 from devemu.cli.explore import explore
 from devemu.cli.profile import profile
+from devemu.cli.replay import replay
 from devemu.cli.run import run
 from devemu.findings import InputError
 
@@ -28,7 +29,7 @@ class _RunByDefault(click.Group):
 
 @click.group(
     cls=_RunByDefault,
-    commands=[run, explore, profile, ps, inspect],
+    commands=[run, explore, replay, profile, ps, inspect],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="devemu")

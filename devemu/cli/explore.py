@@ -27,10 +27,18 @@ from devemu.cli.progress import ProgressBar
     "--timeout", type=float, default=600.0, metavar="SECONDS", help="Wall time for one shape.  [default: 600]"
 )
 @click.option("--junit", type=outputs.OutputFile(), metavar="FILE.xml", help="Also write the verdict for a CI server.")
+@options.report
 @options.as_json
 @click.pass_context
 def explore(
-    context: click.Context, /, protocol: bool, schedules: int | None, junit: Path | None, as_json: bool, **request: Any
+    context: click.Context,
+    /,
+    protocol: bool,
+    schedules: int | None,
+    junit: Path | None,
+    report: Path | None,
+    as_json: bool,
+    **request: Any,
 ) -> int:
     """Check an allocation policy over every placement and interleaving.
 
@@ -45,6 +53,7 @@ def explore(
     for param in explore.params:
         if param.name in foreign and context.get_parameter_source(param.name) is click.core.ParameterSource.COMMANDLINE:
             raise click.UsageError(f"{param.opts[0]} has no meaning {'with' if protocol else 'without'} --protocol")
+    outputs.keep_apart([junit, report], [request["profile"], request["policy"]])
     started = time.monotonic()
     with closing(ProgressBar("searches")) as progress:
         if protocol:
@@ -57,4 +66,9 @@ def explore(
     click.echo(json.dumps(to_json(found)) if as_json else summary(found, request["compare"]))
     if junit:
         outputs.write(junit, [to_junit(found, time.monotonic() - started)])
+    if report:
+        from devemu.report.page import exploration_page
+
+        subject = "the protocol" if protocol else request["profile"]
+        outputs.write(report, [exploration_page(found, subject, request["compare"])])
     return 0 if found.ok else 1

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from devemu.cli.outputs import OutputFile
 from devemu.findings import InputError
 from devemu.profile.units import parse_id_list
 
@@ -75,3 +76,16 @@ seed = click.option(
     "--seed", type=int, default=0, metavar="N", help="Fixes what is random: placement, and simulated schedules."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
+verbose = click.option("-v", "--verbose", count=True, help="Write the device log to standard error.")
+faults = click.option(
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="WHAT@WHO[/POINT][:ROUND]",
+    help="Inject a fault, such as SIGSEGV@sche:1 or stall@core:3.",
+)
+timeout = click.option(
+    "--timeout", type=float, default=600.0, metavar="SECONDS", help="Wall time allowed to one launch.  [default: 600]"
+)
+trace = click.option("--trace", type=OutputFile(), metavar="FILE.json", help="Write a timeline that Perfetto opens.")
+report = click.option("--report", type=OutputFile(), metavar="FILE.html", help="Write a page that works offline.")

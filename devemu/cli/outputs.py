@@ -28,3 +28,12 @@ def write(path: Path, pieces: Iterable[str]) -> None:
             file.writelines(pieces)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def keep_apart(written: Iterable[Path | None], read: Iterable[str | None]) -> None:
+    """So that an output overwrites neither an input nor another output."""
+    taken = {os.path.realpath(path) for path in read if path and os.path.isfile(path)}
+    for path in filter(None, written):
+        if (real := os.path.realpath(path)) in taken and not path.is_char_device():
+            raise InputError(f"{path} is named twice, and would be overwritten")
+        taken.add(real)

@@ -5,11 +5,21 @@ from typing import Any
 
 import click
 
-from devemu.cli import options
+from devemu.cli import options, outputs
 
 MAX_LEAVES = 10_000_000
 _KERNELS = ("syncall", "exponential")
-_GRAPH_OPTIONS = ("block_dim", "cpus", "schedulers", "threads", "max_aicpu", "rounds", "faults", "schedules")
+_GRAPH_OPTIONS = (
+    "block_dim",
+    "cpus",
+    "schedulers",
+    "threads",
+    "max_aicpu",
+    "rounds",
+    "faults",
+    "schedules",
+    "dump_tensors",
+)
 _OWN_OPTIONS = {
     "syncall": ("no_barrier",),
     "exponential": ("count", "dtype", "lambd", "rng_seed", "offset", "sm_count", "save"),
@@ -43,14 +53,16 @@ _OWN_OPTIONS = {
 @click.option(
     "--leaves", type=click.IntRange(1, MAX_LEAVES), metavar="N", help="Size of wide, chain or layered.  [default: 4000]"
 )
+@options.faults
+@options.timeout
+@options.trace
+@options.report
 @click.option(
-    "--fault",
-    "faults",
-    multiple=True,
-    metavar="WHAT@WHO[/POINT][:ROUND]",
-    help="Inject a fault, such as SIGSEGV@sche:1 or stall@core:3.",
+    "--dump-tensors",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Save each leaf's tensors as .npy, before it runs and after.",
 )
-@click.option("--timeout", type=float, metavar="SECONDS", help="Wall time allowed to one launch.  [default: 600]")
 @click.option(
     "--check",
     type=click.Choice(["error", "warn", "off"]),
@@ -66,12 +78,12 @@ _OWN_OPTIONS = {
 @click.option("--sm-count", type=int, help="exponential: multiprocessors of the GPU to match.  [default: 78]")
 @click.option(
     "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=outputs.OutputFile(),
     metavar="FILE.npy",
     help="exponential: where to write the samples.",
 )
 @options.as_json
-@click.option("-v", "--verbose", count=True, help="Write the device log to standard error.")
+@options.verbose
 def run(**request: Any) -> int:
     """Run a workload on an emulated device.
 

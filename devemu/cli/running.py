@@ -1,25 +1,22 @@
 """Carrying out `devemu run`."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import click
-
+from devemu.cli import outputs
 from devemu.cli.progress import ProgressBar
+from devemu.cli.recorder import Recorder, chip_for
 from devemu.findings import DeviceError, Finding, InputError
-from devemu.host.device import DEFAULT_TIMEOUT, Device, EngineName
+from devemu.host.device import Device, EngineName
 from devemu.host.placement import PlacementName, place
 from devemu.host.results import Result
-from devemu.host.text import harmless
 from devemu.machine.kernels import CheckMode
-from devemu.profile.loading import load_profile
 from devemu.profile.spec import Profile
 from devemu.report.outcome import Outcome
-from devemu.report.terminal import summary
 from devemu.workloads import noop
 from devemu.workloads.base import GraphWorkload, KernelRun
 from devemu.workloads.demo import Demo, showcase_block_dims
@@ -47,7 +44,10 @@ class Request:
     seed: int
     schedules: tuple[str, ...]
     faults: tuple[str, ...]
-    timeout: float | None
+    timeout: float
+    trace: Path | None
+    report: Path | None
+    dump_tensors: Path | None
     as_json: bool
     verbose: int
     own: dict[str, Any]
@@ -55,10 +55,9 @@ class Request:
 
 
 def execute(request: Request) -> int:
-    settings = {"runtime.log_level": "info"} | request.settings if request.verbose else request.settings
-    profile = load_profile(request.profile, settings)
+    outputs.keep_apart([request.trace, request.report, request.own.get("save")], [request.profile, request.policy])
+    profile = chip_for(request.profile, request.settings, request.verbose)
     launches, rounds = _plan(request, profile)
-    timeout = DEFAULT_TIMEOUT if request.timeout is None else request.timeout
     with Device(
         profile,
         engine=request.engine,
@@ -67,11 +66,13 @@ def execute(request: Request) -> int:
         policy=request.policy,
         cxxflags=request.cxxflags,
         check=request.check,
-        timeout=timeout,
+        timeout=request.timeout,
+        trace=bool(request.trace or request.report),
+        dump_tensors=request.dump_tensors,
         faults=request.faults,
     ) as device:
         outcome = Outcome(profile, device.policy, "")
-        recorder = _Recorder(outcome, bool(request.verbose))
+        recorder = Recorder(outcome, bool(request.verbose))
         if request.workload not in ("syncall", "exponential"):
             workload = _workload(request, device)
             outcome.title = workload.title
@@ -79,42 +80,21 @@ def execute(request: Request) -> int:
                 outcome.rounds.append(recorder.take(result))
         for name, kernel in _kernels(request).items():
             if outcome.ok:
-                recorder.run_kernel(name, kernel, device)
+                _run_kernel(recorder, name, kernel, device)
         for fault in device._faults:
             if fault.round > rounds:
                 recorder.note(f"the fault {fault.text} never fired: there is no round {fault.round}")
-    click.echo(json.dumps(outcome.to_json()) if request.as_json else summary(outcome))
-    return 0 if outcome.ok else 1
+    return recorder.conclude(request.as_json, request.trace, request.report)
 
 
-class _Recorder:
-    """Puts results into the outcome, and their logs and notes on standard error."""
-
-    def __init__(self, outcome: Outcome, shows_log: bool) -> None:
-        self._outcome = outcome
-        self._shows_log = shows_log
-        self._notes: set[str] = set()
-
-    def take(self, result: Result) -> Result:
-        for record in result.log if self._shows_log else ():
-            click.echo(harmless(record), err=True)
-        for note in result.notes:
-            self.note(note)
-        self._outcome.findings.update(dict.fromkeys(result.findings))
-        self._outcome.seconds += result.seconds
-        return replace(result, log=[])
-
-    def note(self, note: str) -> None:
-        if note not in self._notes:
-            self._notes.add(note)
-            click.echo(f"note: {harmless(note)}", err=True)
-
-    def run_kernel(self, name: str, kernel: Callable[[Device], KernelRun], device: Device) -> None:
-        try:
-            run = kernel(device)
-        except DeviceError as error:
-            run = KernelRun("failed", error.result)
-        self._outcome.launches.append((name, run.summary, run.result and self.take(_judged(run.result, run.mistake))))
+def _run_kernel(recorder: Recorder, name: str, kernel: Callable[[Device], KernelRun], device: Device) -> None:
+    try:
+        run = kernel(device)
+    except DeviceError as error:
+        run = KernelRun("failed", error.result)
+    recorder.outcome.launches.append(
+        (name, run.summary, run.result and recorder.take(_judged(run.result, run.mistake)))
+    )
 
 
 def _judged(result: Result, mistake: str | None) -> Result:

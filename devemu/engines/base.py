@@ -1,10 +1,11 @@
 """What the host needs of an engine. The host also keeps the device clock, while it waits."""
 
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from devemu.machine.interface import NEVER, Cell
+from devemu.machine.interface import Cell
 from devemu.runtime.system import System
 
 
@@ -40,6 +41,7 @@ class Death:
 
 class Engine(ABC):
     system: System
+    trace_clock_name = "wall"
 
     @abstractmethod
     def start(self, threads: int) -> None:
@@ -62,6 +64,10 @@ class Engine(ABC):
     @abstractmethod
     def seat(self, actor: int) -> Seat: ...
 
+    def trace_time(self) -> int:
+        """What `Actor.trace_clock` reads."""
+        return time.monotonic_ns()
+
     def thread_id(self, actor: int) -> int:
         """For the log."""
         return self.seat(actor).pid
@@ -73,19 +79,3 @@ class Engine(ABC):
     @abstractmethod
     def running_stacks(self) -> dict[int, str]:
         """The Python stack of each actor that is not blocked."""
-
-    @abstractmethod
-    def _ring(self, actor: int) -> None: ...
-
-    def _advance_clock(self) -> bool:
-        """With every actor blocked, jump to the earliest deadline. Return False if there is none."""
-        header = self.system.header
-        deadlines, waiting = header.actors.column("deadline"), header.actors.column("waits_for") != 0
-        earliest = int(deadlines.min(where=waiting, initial=NEVER))
-        if earliest == NEVER:
-            return False
-        header.clock = max(header.clock, earliest)
-        for actor in (waiting & (deadlines <= header.clock)).nonzero()[0].tolist():
-            deadlines[actor] = NEVER  # spent, even if its process has trapped and cannot answer
-            self._ring(actor)
-        return True

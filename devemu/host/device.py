@@ -20,7 +20,7 @@ from devemu.host.direct import DirectLaunch, Kernel
 from devemu.host.driver import Driver, Job
 from devemu.host.fault_specs import parse_fault
 from devemu.host.graph import Graph
-from devemu.host.image import image_of, ship_calls
+from devemu.host.image import image_of, ship_calls, structure_of
 from devemu.host.placement import DeviceOs, PlacementName, place, placement_notes
 from devemu.host.policy_files import PolicyChoice, find_policy
 from devemu.host.results import Result
@@ -79,6 +79,8 @@ class Device:
     runs the next graph. Leaving the `with` block, or `close`, ends its processes.
     """
 
+    _is_timed = False
+
     def __init__(
         self,
         profile: str | os.PathLike[str] | Profile = "dav3510",
@@ -93,6 +95,8 @@ class Device:
         settings: Mapping[str, object] | None = None,
         faults: str | Iterable[str] = (),
         host_cpus: Iterable[int] | None = None,
+        trace: bool = False,
+        dump_tensors: str | os.PathLike[str] | None = None,
     ) -> None:
         """
         profile: a built-in name, the path of a YAML file, or another device's `profile`.
@@ -106,6 +110,8 @@ class Device:
         settings: values for the profile's dotted keys, such as {"switches.double_issue": False}.
         faults: what to inject, each as WHAT@WHO[/POINT][:ROUND].
         host_cpus: the host CPUs to use, in place of the caller's whole affinity set.
+        trace: whether each Result has a `trace`.
+        dump_tensors: a folder for each leaf's tensors as .npy files, before it runs and after.
         """
         if isinstance(profile, Profile) and settings:
             raise InputError("settings go with a profile's name or path, not with a loaded profile")
@@ -118,7 +124,14 @@ class Device:
         )
         if check not in get_args(CheckMode):
             raise InputError(f"check must be 'error', 'warn' or 'off', not {check!r}")
-        configuration = Configuration(self._profile, self._policy, self._faults, check)
+        if not isinstance(trace, bool):
+            raise TypeError(f"trace must be True or False, not {trace!r}; write the file with result.trace.save(path)")
+        switches = self._profile.switches
+        self._traces = trace or switches.perf_trace or switches.perf_evt
+        folder = None if dump_tensors is None else _dump_folder(dump_tensors, self._profile)
+        configuration = Configuration(
+            self._profile, self._policy, self._faults, check, self._traces, folder, self._is_timed
+        )
         timeout = checked_timeout(timeout)
         if engine not in get_args(EngineName):
             raise InputError(f"engine must be 'process' or 'sim', not {engine!r}")
@@ -228,6 +241,7 @@ class Device:
 
     def _launch(self, kernel: Kernel, blocks: int, args: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
         launch = DirectLaunch(self._profile, self._driver.gm, kernel, blocks, args, keywords)
+        launch.job.structure = launch.structure() if self._traces else None
         result = self._submit(launch.job).wait()
         launch.copy_back()
         return result
@@ -305,6 +319,7 @@ class Device:
             schedule=parse_schedule(schedule, placement.shape.threads) if schedule else b"",
             delays=self._os.delays(placement.shape.threads),
             awaits_signals=bool(graph._awaited),
+            structure=structure_of(graph, image) if self._traces else None,
         )
 
 
@@ -319,6 +334,16 @@ def checked_timeout(timeout: float | None) -> float | None:
     if timeout is not None and (timeout <= 0 or math.isnan(timeout)):
         raise InputError(f"timeout must be above 0 seconds, not {timeout}")
     return timeout
+
+
+def _dump_folder(path: str | os.PathLike[str], profile: Profile) -> str:
+    if not profile.switches.tensor_dump:
+        raise InputError("tensors cannot be dumped while switches.tensor_dump is false")
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {os.fspath(path)} for tensors: {error.strerror}") from None
+    return os.path.abspath(path)
 
 
 def _checked_host_cpus(wanted: Iterable[int] | None) -> list[int]:

@@ -10,6 +10,7 @@ from devemu.findings import InputError
 from devemu.host.driver import Job
 from devemu.host.gm import GlobalMemory
 from devemu.host.shipping import ForeignMemoryError, ship
+from devemu.host.structure import Structure
 from devemu.host.tensor import Resident, Tensor
 from devemu.machine.kernels import Geometry, KernelCall, KernelType
 from devemu.machine.layout import DeviceTask
@@ -60,6 +61,12 @@ class DirectLaunch:
         wave = geometry.wave(profile.cores.aic)
         cores = wave * geometry.aics, wave * (2 if geometry.is_mix else geometry.aivs)
         self.job = Job(geometry, cores, bytes(DeviceTask.size), {0: shipment}, residents, lambda _: kernel.__name__)
+
+    def structure(self) -> Structure:
+        geometry = self.job.plan
+        assert isinstance(geometry, Geometry)
+        blocks = np.arange(geometry.blocks).repeat(geometry.aics + geometry.aivs)
+        return Structure([self.job.describe_leaf(0)] * len(blocks), blocks)
 
     def _to_device(self, name: str, value: Any) -> Any:
         if isinstance(value, Tensor | np.ndarray) and not _ELEMENT_TYPE.fullmatch(value.dtype.name):

@@ -17,11 +17,14 @@ from devemu.host.evidence import Ending, Evidence
 from devemu.host.gm import GlobalMemory
 from devemu.host.heap import Heap
 from devemu.host.results import Result
+from devemu.host.structure import Structure
 from devemu.host.tensor import Resident
+from devemu.host.trace import Recording, Trace, losses, read_recording, switch_lines
 from devemu.machine.events import Injected
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import HEAP_SIZE, NOT_YET, STREAM_DEPTH, DeviceTask, Launch, Program
 from devemu.machine.records import LINE, align
+from devemu.machine.trace import log_lines, trace_size
 from devemu.profile.shape import Shape
 from devemu.runtime.entry import power_on
 from devemu.runtime.policies.base import Placement
@@ -54,6 +57,8 @@ class Job:
     awaits_signals: bool = False
     schedule: bytes = b""
     delays: list[int] = field(default_factory=list)
+    structure: Structure | None = None
+    """If the launch is traced."""
     overdue_at: float | None = None
     result: Result | None = None
 
@@ -123,6 +128,8 @@ class Driver:
         job.serial = self._serial
         self._load_image(job)
         self._fill(self.system.header.launch(job.serial), job)
+        if job.structure:
+            self._make_room_for_trace(self.system.header.launch(job.serial), job.structure)
         self._outstanding.append(job)
         for stream in (self._streams.cores, self._streams.ctrl, self._streams.sche)[: 3 if job.round else 1]:
             stream.enqueue(job.serial)
@@ -155,6 +162,13 @@ class Driver:
             self._fill_round(launch, job.plan)
             launch.threads.column("delay")[: len(job.delays)] = job.delays
             launch.schedule[: len(job.schedule)], launch.schedule_length = job.schedule, len(job.schedule)
+
+    def _make_room_for_trace(self, launch: Launch, structure: Structure) -> None:
+        spans = launch.trace_spans = len(structure.names)
+        lines = launch.trace_lines = log_lines(spans, structure.device_tasks)
+        size = trace_size(spans, 1 + launch.thread_count, lines)
+        launch.trace = self._allocate(size)
+        self.system.memory.clear(launch.trace, size)
 
     def _fill_round(self, launch: Launch, placement: Placement) -> None:
         profile, cpus = self.system.profile, placement.cpus
@@ -260,10 +274,12 @@ class Driver:
         fired = {event.fault for event in evidence.of(Injected)}
         idle = [each for each in system.configuration.faults if each.round == job.round and each not in fired]
         finished_at = time.monotonic_ns() if launch.streams_left.load() else launch.finished_at
+        recording = self._take_recording(evidence, job.structure) if job.structure else None
+        host_lines = self.gm.take_log() + (switch_lines(recording, system.profile.switches) if recording else [])
         job.result = Result(
-            findings=diagnose(evidence, self._placements),
+            findings=diagnose(evidence, self._placements) + (losses(recording) if recording else []),
             prints=evidence.printed[0],
-            log=evidence.log(self.gm.take_log()),
+            log=evidence.log(host_lines),
             notes=job.notes + [f"the fault {each.text} never fired: nobody came by that point" for each in idle],
             round=job.round,
             shape=job.plan.shape if isinstance(job.plan, Placement) else None,
@@ -272,6 +288,7 @@ class Driver:
             blocks=evidence.completed_blocks(),
             seconds=(finished_at - job.submitted_at) / 1e9,
             device_seconds=(system.header.clock - launch.started_at) / 1e9,
+            trace=Trace(recording) if recording else None,
         )
         self._outstanding.popleft()
         if job.result.findings or job.result.prints:
@@ -286,6 +303,14 @@ class Driver:
             system.memory.clear(job.address, size)
         system.journal(job.serial).clear()
         job.image, job.shipments, job.residents = b"", {}, []
+
+    def _take_recording(self, evidence: Evidence, structure: Structure) -> Recording:
+        system, engine, address = self.system, self._engine, evidence.launch.trace
+        is_timed = system.configuration.is_timed
+        clock = ("device", system.header.clock) if is_timed else (engine.trace_clock_name, engine.trace_time())
+        recording = read_recording(evidence, structure, *clock)
+        system.memory.clear(address, self._heap.release(address))
+        return recording
 
     def _save_log(self, records: list[str]) -> str:
         if self._log_path is None:

@@ -133,7 +133,12 @@ class Evidence:
     def log(self, host_lines: list[tuple[Level, str]]) -> list[str]:
         """Upstream's records, behind a prefix of our own: the level and the device time."""
         now = self.system.header.clock
-        records = [Logged(HOST, self.launch.started_at, level, "GmAllocator", text) for level, text in host_lines]
+        records = [
+            Logged(
+                HOST, self.launch.started_at, level, "GmAllocator" if text.startswith("#mem") else "PerfEvtMgr", text
+            )
+            for level, text in host_lines
+        ]
         records += self.of(Logged)
         if self.profile.runtime.log_level in ("debug", "info"):
             records += [Logged(HOST, now, Level.INFO, "DumpAicoreLog", line) for line in self.printed[0]]

@@ -49,6 +49,8 @@ class Graph:
         self._grouped: set[int] = set()
         self._awaited: dict[int, tuple[HostSignal, int]] = {}
         self._read_only: dict[int, _HostArray] = {}
+        self._phases: list[int] = []
+        """Leaves that start a device task. No edge leads from a later one back before them."""
         self._images: dict[object, Any] = {}
 
     def __len__(self) -> int:
@@ -137,14 +139,17 @@ class Graph:
             self._read_only[id(array)] = _HostArray(array)
         return self._read_only[id(array)]
 
-    def _describe(self, index: int) -> str:
+    def _name(self, index: int) -> str:
+        if index in self._names:
+            return self._names[index]
         call = self._calls[index]
         if call:
             function = getattr(call[0], "func", call[0])
-            name = getattr(function, "__name__", type(function).__name__)
-        else:
-            name = "wait" if index in self._awaited else "hub"
-        return f"leaf {index} ({self._names.get(index, name)})"
+            return str(getattr(function, "__name__", type(function).__name__))
+        return "wait" if index in self._awaited else "hub"
+
+    def _describe(self, index: int) -> str:
+        return f"leaf {index} ({self._name(index)})"
 
 
 class _HostArray:

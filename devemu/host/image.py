@@ -10,6 +10,7 @@ from devemu.host.gm import GlobalMemory
 from devemu.host.graph import Graph
 from devemu.host.ordering import edges_of, topological_order
 from devemu.host.shipping import ForeignMemoryError, ship
+from devemu.host.structure import Structure
 from devemu.host.tensor import Resident
 from devemu.machine.calls import Call
 from devemu.machine.layout import DeviceTask, Route
@@ -36,6 +37,16 @@ def image_of(graph: Graph, profile: Profile, dies_are_served: bool) -> Image:
         graph._images = {key: _compile(graph, profile.runtime.max_leaves, dies_are_served)}
     image: Image = graph._images[key]
     return image
+
+
+def structure_of(graph: Graph, image: Image) -> Structure:
+    if "structure" not in graph._images:  # dropped with the image
+        position, leaves = np.argsort(image.order), max(1, len(graph))
+        pairs = np.unique(position[graph._sources] * leaves + position[graph._targets])
+        names, edges = list(map(graph._name, image.order.tolist())), np.stack(np.divmod(pairs, leaves), axis=1)
+        graph._images["structure"] = Structure(names, image.order, edges, tuple(graph._phases), len(image.tasks))
+    structure: Structure = graph._images["structure"]
+    return structure
 
 
 def ship_calls(graph: Graph, image: Image, gm: GlobalMemory, residents: list[Resident]) -> list[bytes]:
@@ -86,7 +97,7 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
 
     data = bytearray()
     tasks = []
-    for start, end in pairwise(_cuts(group_at, max_leaves)):
+    for start, end in pairwise(_cuts(group_at, graph._phases, max_leaves)):
         first, last = np.searchsorted(sources, (start, end))
         inside = targets[first:last] < end  # device tasks run one at a time, which keeps the other edges
         leaves = order[start:end].tolist()
@@ -95,6 +106,7 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
         tasks.append((len(data), [graph._calls[leaf] for leaf in leaves]))
         data += _device_task(
             start,
+            order[start:end],
             routes[start:end],
             (sources[first:last][inside] - start, targets[first:last][inside] - start),
             np.where(groups < 0, -1, groups - start),
@@ -104,17 +116,20 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
     return Image(bytes(data), order, tasks)
 
 
-def _cuts(group_at: np.ndarray, max_leaves: int) -> list[int]:
+def _cuts(group_at: np.ndarray, phases: list[int], max_leaves: int) -> list[int]:
     cuts = [0]
-    while (cut := cuts[-1] + max_leaves) < len(group_at):
-        while group_at[cut] >= 0 and group_at[cut] == group_at[cut - 1]:
-            cut -= 1
-        cuts.append(cut)
-    return [*cuts, len(group_at)]
+    for end in (*phases, len(group_at)):
+        while (cut := cuts[-1] + max_leaves) < end:
+            while group_at[cut] >= 0 and group_at[cut] == group_at[cut - 1]:
+                cut -= 1
+            cuts.append(cut)
+        cuts.append(end)
+    return cuts
 
 
 def _device_task(
     first_position: int,
+    indices: np.ndarray,
     routes: np.ndarray,
     edges: tuple[np.ndarray, np.ndarray],
     members: np.ndarray,
@@ -140,6 +155,7 @@ def _device_task(
     task = np.zeros((), DeviceTask.dtype)
     task["leaves"], task["to_dispatch"] = leaves, leaves - capacities[Route.HUB]
     task["first_position"], task["groups"] = first_position, len(members)
+    task["indices"] = place(indices)
     task["routes"], task["details"] = place(routes), place(details)
     task["predecessors"], task["waiting"] = place(np.bincount(targets, minlength=leaves)), place(leaves)
     task["successor_starts"] = place(np.searchsorted(sources, np.arange(leaves + 1)))

@@ -1,6 +1,7 @@
 """Putting a graph's leaves in an order that can be cut into device tasks, or naming its cycle."""
 
 import heapq
+from bisect import bisect_right
 from collections import defaultdict
 
 import numpy as np
@@ -37,9 +38,9 @@ def topological_order(graph: Graph, sources: np.ndarray, targets: np.ndarray) ->
         return np.arange(len(graph))
     leader = {member: min(group) for group in graph._groups for member in group}
 
-    def rank(leaf: int) -> tuple[int, int]:
+    def rank(leaf: int) -> tuple[int, int, int]:
         # Fellows of a leaf that has been taken outrank everything else.
-        return -1 if leader.get(leaf) in begun else leaf in graph._awaited, leaf
+        return bisect_right(graph._phases, leaf), -1 if leader.get(leaf) in begun else leaf in graph._awaited, leaf
 
     successors = defaultdict(list)
     for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
@@ -51,7 +52,7 @@ def topological_order(graph: Graph, sources: np.ndarray, targets: np.ndarray) ->
     heapq.heapify(ready)
     order: dict[int, None] = {}
     while ready:
-        _, leaf = heapq.heappop(ready)
+        *_, leaf = heapq.heappop(ready)
         if leaf in order:
             continue
         order[leaf] = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from devemu.findings import Finding
+from devemu.host.trace import Trace
 from devemu.profile.shape import Shape
 
 
@@ -70,6 +71,8 @@ class Result:
     """Wall time, from submit to finish."""
     device_seconds: float
     """Time on the device clock, which passes only while everything waits."""
+    trace: Trace | None = None
+    """If the device traces."""
 
     @property
     def ok(self) -> bool:

@@ -84,6 +84,10 @@ class Actor(ABC):
     def wall_clock(self) -> int:
         """The host's monotonic clock, in nanoseconds. For reports only."""
 
+    def trace_clock(self) -> Callable[[], int]:
+        """A clock in nanoseconds that, unlike the device's, moves while work is done."""
+        return self.wall_clock
+
     @abstractmethod
     def pause(self, why: Wait, deadline: int = NEVER) -> bool:
         """Block until rung, and return whether the deadline still lies ahead.

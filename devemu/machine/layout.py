@@ -128,6 +128,8 @@ class DeviceTask(Record):
     """Workspace, per mix group."""
     awaited = Word()
     """Two per AICPU leaf: the address of a signal and the value to reach."""
+    indices = Word()
+    """Per leaf: its index in the user's graph."""
     calls = Word()
     """An address, unlike the others: the pickled functions and arguments."""
     calls_size = Word()
@@ -245,6 +247,10 @@ class Launch(Record):
     """Device time."""
     finished_at = Word()
     """Wall time."""
+    trace = Word()
+    """Its address, or 0; see trace.py."""
+    trace_spans = Word()
+    trace_lines = Word()
     schedule_length = Word()
     streams_left = Atomic()
     turn = Atomic()

@@ -3,6 +3,7 @@
 The bounds here are the emulator's own limits. The hardware's numbers are in the YAML files.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -72,10 +73,10 @@ class Aicpu:
     def use_of(self, cpu: int) -> str:
         return "usable" if cpu in self.cpus else "harvested" if cpu in self.harvested else "reserved"
 
-    def layout(self) -> dict[int | None, dict[int | None, list[int]]]:
+    def layout(self, also: Iterable[int] = ()) -> dict[int | None, dict[int | None, list[int]]]:
         """Every CPU that is named, by die and cluster."""
         dies: dict[int | None, dict[int | None, list[int]]] = {}
-        for cpu in sorted(set(self.cpus).union(self.harvested, *self.dies, *self.clusters)):
+        for cpu in sorted(set(self.cpus).union(also, self.harvested, *self.dies, *self.clusters)):
             dies.setdefault(self.die_of(cpu), {}).setdefault(self.cluster_of(cpu), []).append(cpu)
         return dies
 
@@ -280,6 +281,25 @@ class Timeouts:
     """Cycles that a core may spend on one device task. Tested at every 1000th leaf."""
 
 
+_Cost = Annotated[int, notations.duration(least=0)]
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The device time that scheduling takes under `replay`. Elsewhere it takes none."""
+
+    register_write: _Cost
+    """A scheduler writes a leaf to a dispatch register."""
+    register_latency: _Cost
+    """From then until an idle core sees it."""
+    notice: _Cost
+    """From a core's ACK or FIN, or another scheduler's news, until an idle scheduler acts on it."""
+    register_read: _Cost
+    """A scheduler reads the finish register of a completed leaf."""
+    dispatch: _Cost
+    """A scheduler's own work for each completed leaf."""
+
+
 @dataclass(frozen=True)
 class Switches:
     """The compile-time switches of PyPTO's device_switch.h, with its defaults."""
@@ -292,6 +312,12 @@ class Switches:
     """After the first batch of a round, take the newest ready leaves first."""
     send_immediately: _Flag = True
     """Send newly ready leaves to the resolver's idle cores. Off sends all through the shared queue."""
+    perf_trace: _Flag = False
+    """Trace every launch, and log when each thread passes each trace point."""
+    perf_evt: _Flag = False
+    """Log the count and the total time of each stage after a round."""
+    tensor_dump: _Flag = True
+    """Allow `--dump-tensors`."""
     verbose_log: _Flag = False
     """Log each leaf as it is sent, acknowledged and finished."""
     dump_operation: _Flag = False
@@ -325,6 +351,7 @@ class Profile:
     runtime: Runtime
     kernel: KernelLimits
     timeouts: Timeouts
+    costs: Costs
     switches: Switches = Switches()
 
     @property

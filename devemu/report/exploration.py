@@ -11,6 +11,7 @@ from devemu.host.text import count, harmless, table
 from devemu.report.terminal import show_finding
 
 JSON_VERSION = 1
+HEADING = ("policy", "block dim", "S", "N", "locality", "states", "placements")
 _OUTCOMES_SHOWN = 12
 
 
@@ -23,7 +24,7 @@ def summary(exploration: Exploration, is_ranking: bool) -> str:
     return "\n".join(_lines(exploration, is_ranking))
 
 
-def _row(verdict: ShapeVerdict) -> tuple[object, ...]:
+def row_of(verdict: ShapeVerdict) -> tuple[object, ...]:
     shape = verdict.shape
     share = f" on {verdict.failing_placements} of {verdict.placements}" * bool(verdict.placements)
     failures = ", ".join(verdict.kinds) + share
@@ -37,8 +38,7 @@ def _row(verdict: ShapeVerdict) -> tuple[object, ...]:
 
 def _lines(exploration: Exploration, is_ranking: bool) -> Iterator[str]:
     if exploration.shapes:
-        heading = ("policy", "block dim", "S", "N", "locality", "states", "placements")
-        yield harmless(table([heading, *map(_row, exploration.shapes)])) + "\n"
+        yield harmless(table([HEADING, *map(row_of, exploration.shapes)])) + "\n"
     if exploration.outcomes is not None:
         hangs = "; allocation can hang" * bool(exploration.can_hang)
         yield f"{count(len(exploration.outcomes), 'outcome')}{hangs}"
@@ -48,13 +48,14 @@ def _lines(exploration: Exploration, is_ranking: bool) -> Iterator[str]:
         yield show_finding(finding)
         yield from (f"  {number:3}. {harmless(line)}" for number, line in enumerate(finding.story, 1))
         yield f"  Replay it:\n    {harmless(finding.replay)}\n"
+    verdict = style("OK", "green", bold=True) if exploration.ok else style("FAILED", "red", bold=True)
+    yield f"{'Ranked, best first' if is_ranking else verdict}: {extent_of(exploration)}"
+
+
+def extent_of(exploration: Exploration) -> str:
+    extent = (
+        "exhaustive" if exploration.exhaustive else "NOT exhaustive: the search was cut short, or went on by sampling"
+    )
     if exploration.schedules:
         extent = f"{count(exploration.schedules, 'PCT schedule')}, not exhaustive"
-    else:
-        extent = (
-            "exhaustive"
-            if exploration.exhaustive
-            else "NOT exhaustive: the search was cut short, or went on by sampling"
-        )
-    verdict = style("OK", "green", bold=True) if exploration.ok else style("FAILED", "red", bold=True)
-    yield f"{'Ranked, best first' if is_ranking else verdict}: {extent}; under {MEMORY_MODEL}"
+    return f"{extent}; under {MEMORY_MODEL}"

@@ -1,11 +1,14 @@
 """What one command's run comes to, and its JSON form."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from devemu.findings import Finding
 from devemu.host.results import Result
 from devemu.profile.spec import Profile
+
+if TYPE_CHECKING:
+    from devemu.report.replay import Replayed
 
 
 @dataclass
@@ -18,14 +21,21 @@ class Outcome:
     """Direct ones: a name, a summary and the result."""
     findings: dict[Finding, None] = field(default_factory=dict)
     """In order, and once each however many rounds had it."""
+    notes: dict[str, None] = field(default_factory=dict)
     seconds: float = 0
+    replayed: "Replayed | None" = None
+
+    def results(self) -> list[tuple[str, Result]]:
+        """Of every launch, each with a name."""
+        rounds = [(f"round {result.round}", result) for result in self.rounds]
+        return rounds + [(name, result) for name, _, result in self.launches if result]
 
     @property
     def ok(self) -> bool:
         return all(finding.severity != "error" for finding in self.findings)
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        return (self.replayed.to_json() if self.replayed else {}) | {
             "ok": self.ok,
             "profile": self.profile.name,
             "policy": self.policy,

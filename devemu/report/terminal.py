@@ -31,7 +31,7 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     chip = f"{cores}, AICPUs {show_ids(profile.aicpu.cpus)}, policy {harmless(outcome.policy)}"
     yield f"{style(harmless(profile.name), bold=True)}: {chip}"
     if outcome.title:
-        yield outcome.title
+        yield harmless(outcome.title)
     for result in rounds[:1] + rounds[1:][-1:]:
         yield ""
         yield from _round(profile, result)
@@ -39,6 +39,8 @@ def _lines(outcome: Outcome) -> Iterator[str]:
         yield ""
     for name, words, launch in outcome.launches:
         yield f"{style(name, bold=True)}: {words}" + (f", in {launch.seconds * 1e3:.0f} ms" if launch else "")
+    if outcome.replayed:
+        yield f"\n{outcome.replayed.text()}"
     for finding in outcome.findings:
         yield ""
         yield show_finding(finding)
@@ -66,7 +68,7 @@ def _round(profile: Profile, result: Result) -> Iterator[str]:
     for thread in result.threads:
         cores = (show_ids(ids) if ids else None for ids in (thread.aics, thread.aivs))
         place = (thread.pid, thread.cpu, thread.host_cpu, group_of(thread.cpu), thread.index)
-        rows.append((_role(thread, shape.schedulers), *place, *cores, thread.leaves or None, thread.status))
+        rows.append((role_of(thread, shape.schedulers), *place, *cores, thread.leaves or None, thread.status))
     heading, _, body = table(rows).partition("\n")
     yield style(heading, dim=True)
     yield body
@@ -76,6 +78,6 @@ def _round(profile: Profile, result: Result) -> Iterator[str]:
         yield f"  ... and {count(hidden, 'more line')}; -v and --json show all"
 
 
-def _role(thread: ThreadResult, schedulers: int) -> str:
+def role_of(thread: ThreadResult, schedulers: int) -> str:
     is_surplus = thread.role == "sche" and thread.index is not None and not 1 <= thread.index <= schedulers
     return "surplus" if is_surplus else thread.role

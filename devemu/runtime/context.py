@@ -12,6 +12,7 @@ from devemu.machine.faults import Fault, Point, Role
 from devemu.machine.frames import users_frames
 from devemu.machine.interface import NEVER, Actor, Cell
 from devemu.machine.layout import Launch, ThreadReport
+from devemu.machine.trace import Entry, Tracer
 from devemu.machine.waits import Wait
 from devemu.runtime.system import System
 
@@ -41,6 +42,8 @@ class Context:
         self._level = Level[self.profile.runtime.log_level.upper()]
         self.logs_info = self._level <= Level.INFO
         self._faults: list[Fault] = []
+        self.tracer: Tracer | None = None
+        self.costs = self.profile.costs if system.configuration.is_timed else None
 
     @cached_property
     def policy(self) -> "Policy":
@@ -51,11 +54,14 @@ class Context:
         self.serial = serial
         self.launch = self.system.header.launch(serial)
         self._faults = []
+        if self.system.configuration.traces:
+            self.tracer = Tracer(self.launch, self.actor.id, self.actor.now if self.costs else self.actor.trace_clock())
 
     def seen_through(self, system: System, actor: Actor) -> "Context":
         """The same place in the same launch, with the same faults to come."""
         twin = Context(system, actor)
         twin.serial, twin.launch, twin._faults = self.serial, self.launch, self._faults
+        twin.tracer = self.tracer
         twin.record = self.record  # type: ignore[method-assign]
         return twin
 
@@ -69,7 +75,13 @@ class Context:
         """Where the device's OS has put this thread."""
         return report.cpu
 
+    def count_in_ring(self, rounds: int) -> None:
+        if self.tracer:
+            self.tracer.note(Entry.RING, rounds)
+
     def mark(self, point: Point) -> None:
+        if self.tracer:
+            self.tracer.note(Entry.POINT, point.value)
         if self._faults:
             for fault in [fault for fault in self._faults if fault.point is point]:
                 self._faults.remove(fault)

@@ -40,6 +40,7 @@ def _prepare(context: Context) -> DevStartArgs:
         ring.initialise()
     ring.await_room(context.actor)
     slot = ring.prepare()
+    context.count_in_ring(1)
     ring.submit()
     return slot
 
@@ -55,7 +56,7 @@ def _control_flow(context: Context, slot: DevStartArgs) -> None:
             queue.push(actor, control)
 
     for task_id, task in enumerate(_device_tasks(context)):
-        context.launch.ctrl.leaves += TaskGraph(actor, task).build()
+        context.launch.ctrl.leaves += TaskGraph(context, task).build()
         context.mark(Point.DEV_TASK_BUILD)
         control = _free_record(context, slot)
         control.task_id, control.task, control.is_last = task_id, task.address, not task.next

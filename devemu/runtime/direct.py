@@ -23,8 +23,13 @@ def run_blocks(context: Context, core: Core) -> None:
                 return
         for index in range(first, geometry.blocks, geometry.wave(chip_aics)):
             report.block = index
+            span = index * (geometry.aics + geometry.aivs) + (geometry.aics + sub_block) * (core.kind == "aiv")
+            if context.tracer:
+                context.tracer.begin(span)
             with Block(core, geometry, index, sub_block):
                 call.function(*call.arguments, **call.keywords)
+            if context.tracer:
+                context.tracer.end(span)
             report.leaves += 1
             if core.printer.line_is_open:
                 core.printer.write("\n")

@@ -6,6 +6,7 @@ from devemu.machine.events import Unanswered
 from devemu.machine.faults import Point
 from devemu.machine.interface import Cell
 from devemu.machine.layout import DeviceTask, Route, TaskControl
+from devemu.profile.spec import Costs
 from devemu.runtime.context import Context
 from devemu.runtime.mix import MixGroups
 from devemu.runtime.ports import CorePool
@@ -33,10 +34,11 @@ class Lane:
 class Dispatcher:
     def __init__(self, context: Context, control: TaskControl, lanes: list[Lane], block_dim: int) -> None:
         self._context = context
+        self._costs = context.costs
         self._lanes = lanes
         self._dispatched = control.dispatched
         self.control = control
-        self.graph = graph = TaskGraph(context.actor, DeviceTask(control.memory, control.task))
+        self.graph = graph = TaskGraph(context, DeviceTask(control.memory, control.task))
         self._total = graph.record.to_dispatch
         self._ready: dict[int, list[int]] = {}
         self._awaited: dict[int, tuple[Cell, int]] = {}
@@ -74,6 +76,8 @@ class Dispatcher:
                 self._sent += self._mix.send_ready()
             if done:
                 progress = True
+                if self._costs:
+                    self._spend(self._costs, len(done))
                 if not self._modes.cache_affinity:
                     self.refill(kind)
                 self._resolve(done)
@@ -87,8 +91,14 @@ class Dispatcher:
     def drain_pass(self, ack_is_enough: bool) -> bool:
         """Once everything has gone out, only hubs are left to resolve."""
         done = [leaf for lane in self._lanes for leaf in lane.pool.poll(ack_is_enough)]
+        if self._costs and done:
+            self._spend(self._costs, len(done))
         self._resolve(done)
         return self.poll_aicpu() or bool(done)
+
+    def _spend(self, costs: Costs, completions: int) -> None:
+        """Each stands for one write too, which is paid for here to save a second sleep."""
+        self._context.actor.sleep(completions * (costs.register_read + costs.dispatch + costs.register_write))
 
     def count_sent(self) -> bool:
         sent, self._sent = self._sent, 0
@@ -139,6 +149,7 @@ class Dispatcher:
                 route = routes[successor]
                 if route == _HUB:
                     self.completed_here += 1
+                    graph.trace_off_core([successor])
                     done.append(successor)
                 elif route == _MIX and self._mix:
                     self._mix.member_is_ready(successor)
@@ -185,5 +196,6 @@ class Dispatcher:
         for leaf in done:
             del self._awaited[leaf]
         self.completed_here += len(done)
+        self.graph.trace_off_core(done)
         self._resolve(done)
         return bool(done)

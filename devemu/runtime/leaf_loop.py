@@ -1,5 +1,7 @@
 """The resident kernel of a graph round: a core takes leaves from its dispatch register until STOP."""
 
+from collections.abc import Callable
+
 from devemu.aicore.core import Core
 from devemu.findings import LogCode
 from devemu.machine.faults import Point
@@ -11,6 +13,7 @@ from devemu.runtime.context import AbortError, Context
 from devemu.runtime.ports import drain_prints
 from devemu.runtime.registers import FIN, LEAF, LOW_HALF, NEW_TASK, STOP, CoreRegisters
 from devemu.runtime.system import System
+from devemu.runtime.tensor_dump import dump_tensors
 
 _LAST_WORDS = {
     Wait.FIRST_TASK: 9,
@@ -77,7 +80,9 @@ class LeafLoop:
         words = context.system.memory.words
         tally = context.launch.cores[self._number].address_of("leaves") // 8
         patience, why = self._limits[Wait.NEXT_LEAF], Wait.NEXT_LEAF
-        dump_operands = context.profile.switches.dump_operation
+        configuration = context.system.configuration
+        is_watched = context.tracer or configuration.dump_folder or context.profile.switches.dump_operation
+        latency = context.costs and context.costs.register_latency
         pollers = context.system.header.gm_pollers.load
         seen = completed = first_position = task_began = 0
         calls = None
@@ -87,6 +92,8 @@ class LeafLoop:
                 while (word := read()) == seen:
                     if not pause(why, deadline):
                         raise self._trap(why)
+                if latency:
+                    context.actor.sleep(latency)
             seen = word
             ticket = word - 1 & LOW_HALF
             if ticket >= NEW_TASK:
@@ -101,11 +108,12 @@ class LeafLoop:
             assert calls is not None
             leaf = ticket & LEAF
             function, arguments = calls[leaf]
-            if dump_operands:
-                context.debug("DumpOperation", f"#core.operands: leaf {leaf}: {_operands(function, arguments)}")
             write(ticket)
             self._position = first_position + leaf
-            function(*arguments)
+            if is_watched:
+                self._run_watched(task, leaf, function, arguments)
+            else:
+                function(*arguments)
             self._position = None
             if printer.line_is_open:
                 printer.write("\n")
@@ -115,6 +123,24 @@ class LeafLoop:
                 self._core.announce_write()
             if not completed % _LEAVES_PER_CHECK and now() - task_began > self._limits[Wait.WHOLE_TASK]:
                 raise self._trap(Wait.WHOLE_TASK)
+
+    def _run_watched(
+        self, task: DeviceTask, leaf: int, function: Callable[..., object], arguments: tuple[object, ...]
+    ) -> None:
+        context, position = self._context, self._position or 0
+        tracer, folder = context.tracer, context.system.configuration.dump_folder
+        if context.profile.switches.dump_operation:
+            context.debug("DumpOperation", f"#core.operands: leaf {leaf}: {_operands(function, arguments)}")
+        if folder:
+            index = task.memory.array(task.address + task.indices, task.leaves)[leaf]
+            dump_tensors(folder, context.launch.round, index, arguments, "in")
+        if tracer:
+            tracer.begin(position)
+        function(*arguments)
+        if tracer:
+            tracer.end(position)
+        if folder:
+            dump_tensors(folder, context.launch.round, index, arguments, "out")
 
     def _fetch_task(self, mailbox: Mailbox) -> DeviceTask:
         wait_until, dispatch = self._context.actor.wait_until, self._registers.dispatch

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from devemu.machine.interface import Actor
-from devemu.machine.layout import DeviceTask, ReadyQueue, Route
+from devemu.machine.layout import DeviceTask, Route
+from devemu.machine.trace import Entry
 from devemu.machine.waits import Wait
+from devemu.runtime.context import Context
 
 
 class SharedQueue:
     """Ready leaves under a lock. The array does not wrap: each leaf enters at most once."""
 
-    def __init__(self, actor: Actor, task: DeviceTask, record: ReadyQueue) -> None:
-        self._actor = actor
+    def __init__(self, context: Context, task: DeviceTask, route: int) -> None:
+        record = task.queues[route]
+        self._actor = context.actor
+        self._tracer, self._counter = context.tracer, Entry.QUEUE + route
         self._news = task.news
         self._record = record
         self._entries = task.memory.array(task.address + record.entries, record.capacity)
@@ -28,6 +31,8 @@ class SharedQueue:
             for at, leaf in enumerate(leaves, tail):
                 self._entries[at] = leaf
             self._length.store(length + len(leaves))
+            if self._tracer:
+                self._tracer.note(self._counter, len(leaves))
         self._lock.store(0)
         if not fits:
             raise OverflowError("a ready queue has overflowed")
@@ -44,6 +49,8 @@ class SharedQueue:
             leaves = self._entries[head : head + count].tolist()
             self._record.head = head + count
         self._length.store(length - count)
+        if self._tracer and count:
+            self._tracer.note(self._counter, -count)
         self._lock.store(0)
         return leaves
 
@@ -51,6 +58,8 @@ class SharedQueue:
         """Before anyone else can see the task."""
         np.asarray(self._entries)[: len(leaves)] = leaves
         self._length.store(len(leaves))
+        if self._tracer:
+            self._tracer.note(self._counter, len(leaves))
 
     def _acquire(self) -> None:
         while self._lock.compare_exchange(0, 1):
@@ -60,9 +69,10 @@ class SharedQueue:
 class TaskGraph:
     """One actor's view of a device task."""
 
-    def __init__(self, actor: Actor, task: DeviceTask) -> None:
+    def __init__(self, context: Context, task: DeviceTask) -> None:
         memory, base, leaves = task.memory, task.address, task.leaves
         self.record = task
+        self._tracer = context.tracer
         self.routes = memory.array(base + task.routes, leaves)
         self.details = memory.array(base + task.details, leaves)
         self.successor_starts = memory.array(base + task.successor_starts, leaves + 1)
@@ -71,10 +81,17 @@ class TaskGraph:
         self.members = memory.array(base + task.members, 3 * task.groups)
         self.members_ready = memory.counters(base + task.members_ready, task.groups)
         self.queues = {
-            route: SharedQueue(actor, task, task.queues[route])
+            route: SharedQueue(context, task, route)
             for route, capacity in enumerate(task.queues.column("capacity").tolist())
             if capacity
         }
+
+    def trace_off_core(self, leaves: list[int]) -> None:
+        """Hubs and AICPU leaves, as they complete."""
+        if self._tracer:
+            for leaf in leaves:
+                self._tracer.begin(self.record.first_position + leaf)
+                self._tracer.end(self.record.first_position + leaf)
 
     def build(self) -> int:
         """ctrl's part: set the counts, and queue the leaves that are ready. Return the hubs completed."""
@@ -88,6 +105,7 @@ class TaskGraph:
                 waiting[successor] -= 1
                 if not waiting[successor] and self.routes[successor] == Route.HUB:
                     hubs.append(successor)
+        self.trace_off_core(hubs)
         roots = np.flatnonzero(counts == 0)
         routes = all_routes[roots]
         for route, queue in self.queues.items():

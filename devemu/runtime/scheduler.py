@@ -167,11 +167,18 @@ class Scheduler:
 
     def _work(self, one_pass: Callable[[], bool], is_over: Callable[[], bool], why: Wait, limit: int) -> None:
         """Make passes until it is over, and sleep after any that achieved nothing."""
-        pause = self._actor.pause
+        pause = self._pause_and_notice if self._context.costs else self._actor.pause
         deadline = self._actor.now() + limit
         while not is_over():
             if not one_pass() and not is_over() and not pause(why, deadline):
                 raise self._context.time_out(why, limit)
+
+    def _pause_and_notice(self, why: Wait, deadline: int) -> bool:
+        asleep_since = self._actor.now()
+        in_time = self._actor.pause(why, deadline)
+        if self._context.costs and self._actor.now() > asleep_since:
+            self._actor.sleep(self._context.costs.notice)
+        return in_time
 
     def _leave_task(self) -> None:
         if task := self._task:

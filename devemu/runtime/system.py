@@ -26,6 +26,10 @@ class Configuration:
     policy: "type[Policy]"
     faults: tuple[Fault, ...] = ()
     check: CheckMode = "error"
+    traces: bool = False
+    dump_folder: str | None = None
+    is_timed: bool = False
+    """Whether scheduling takes the profile's costs in device time. Traces then show that clock."""
 
 
 class System:

@@ -112,6 +112,7 @@ class Thread:
         return self._manager.exit_count.fetch_add(1) + 1 == self.threads
 
     def release_ring(self) -> None:
+        self._context.count_in_ring(-1)
         self._ring.release()
         self._manager.ctrl_rounds.fetch_add(-1)
         self._context.info("RunSchPost", "ring slot released")

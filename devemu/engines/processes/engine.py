@@ -15,7 +15,7 @@ from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.processes import pinning, stacks
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan, plan_processes
 from devemu.machine.actors import HOST, STAND_IN
-from devemu.machine.interface import Cell
+from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import Regions
 from devemu.runtime.system import Configuration, System
 
@@ -191,5 +191,15 @@ class ProcessEngine(Engine):
         if boot:
             boot.end()
 
-    def _ring(self, actor: int) -> None:
-        self._block.ring(actor)
+    def _advance_clock(self) -> bool:
+        """With every actor blocked, jump to the earliest deadline. Return False if there is none."""
+        header = self.system.header
+        deadlines, waiting = header.actors.column("deadline"), header.actors.column("waits_for") != 0
+        earliest = int(deadlines.min(where=waiting, initial=NEVER))
+        if earliest == NEVER:
+            return False
+        header.clock = max(header.clock, earliest)
+        for actor in (waiting & (deadlines <= header.clock)).nonzero()[0].tolist():
+            deadlines[actor] = NEVER  # spent, even if its process has trapped and cannot answer
+            self._block.ring(actor)
+        return True

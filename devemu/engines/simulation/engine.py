@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from functools import partial
 from typing import TextIO, cast
@@ -31,17 +32,26 @@ from devemu.runtime.system import Configuration, System
 _HANDLED = {signal.SIGFPE, signal.SIGBUS, signal.SIGSEGV, signal.SIGPIPE, signal.SIGILL, signal.SIGABRT}
 
 
+_TICK = 10
+"""Nanoseconds that each atomic step, and each look at the clock, takes in a trace."""
+
+
 class SimulationEngine(Engine):
+    trace_clock_name = "steps"
+
     def __init__(self, configuration: Configuration, strategy: Strategy, wall_limit: float | None) -> None:
         descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
         os.close(descriptor)
-        self._memory = SimulatedMemory(mapping, self._step, self._ring)
+        self._memory = SimulatedMemory(mapping, self._step, self._ring, strategy.can_preempt)
         self.system = System(self._memory, configuration)
         self._fresh_strategy, self._strategy = strategy, copy.deepcopy(strategy)
         self._watchdog = Watchdog(wall_limit)
         self._greenlets: dict[int, greenlet] = {}
         self._runnable: list[int] = []
         self._asleep: set[int] = set()
+        self._deadlines: dict[int, int] = {}
+        """Of the sleepers that have one."""
+        self._ticks = 0
         self._rung: set[int] = set()
         self._current: int | None = None
         self._hub = getcurrent()
@@ -93,6 +103,7 @@ class SimulationEngine(Engine):
             self._hub = getcurrent()
 
     def _step(self) -> None:
+        self._ticks += 1
         if self._current and len(self._runnable) > 1 and self._strategy.preempts(self._current):
             self._hub.switch()
 
@@ -102,6 +113,8 @@ class SimulationEngine(Engine):
             state.waits_for, state.deadline = why, deadline
             self._runnable.remove(actor)
             self._asleep.add(actor)
+            if deadline < NEVER:
+                self._deadlines[actor] = deadline
         self._hub.switch()
         self._rung.discard(actor)
         state.waits_for = Wait.RUNNING
@@ -110,7 +123,22 @@ class SimulationEngine(Engine):
         self._rung.add(actor)
         if actor in self._asleep:
             self._asleep.remove(actor)
+            self._deadlines.pop(actor, None)
             self._runnable.append(actor)
+
+    def _advance_clock(self) -> bool:
+        """With every actor blocked, jump to the earliest deadline. Return False if there is none."""
+        if not self._deadlines:
+            return False
+        header = self.system.header
+        header.clock = now = max(header.clock, min(self._deadlines.values()))
+        for actor in sorted([actor for actor, deadline in self._deadlines.items() if deadline <= now]):
+            self._ring(actor)
+        return True
+
+    def trace_time(self) -> int:
+        self._ticks += 1
+        return self.system.header.clock + _TICK * self._ticks
 
     def _signal(self, actor: Actor, number: int) -> None:
         if number not in _HANDLED or on_fatal_signal(Context(self.system, actor), number, None, ""):
@@ -125,6 +153,7 @@ class SimulationEngine(Engine):
                     if each:
                         each.throw(Halted)
         self._greenlets, self._runnable, self._asleep, self._rung = {}, [], set(), set()
+        self._deadlines.clear()
         self._memory.subscribers.clear()
         self._death, self._stacks = None, {}
         self._strategy = copy.deepcopy(self._fresh_strategy)  # so that what follows a reset is repeatable by itself
@@ -155,6 +184,9 @@ class _SimulatedActor(Actor):
 
     def wall_clock(self) -> int:
         return time.monotonic_ns()
+
+    def trace_clock(self) -> Callable[[], int]:
+        return self._engine.trace_time
 
     def pause(self, why: Wait, deadline: int = NEVER) -> bool:
         self._engine._pause(self.id, why, deadline)

@@ -3,14 +3,18 @@
 import mmap
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from devemu.machine.interface import Cell, Counters, Memory
 from devemu.machine.steps import MODIFY, StepCell
 
 
 class SimulatedMemory(Memory):
-    def __init__(self, mapping: mmap.mmap, step: Callable[[], None], ring: Callable[[int], None]) -> None:
+    def __init__(
+        self, mapping: mmap.mmap, step: Callable[[], None], ring: Callable[[int], None], can_preempt: bool
+    ) -> None:
         super().__init__(mapping)
+        self.can_preempt = can_preempt
         self.step = step
         self.subscribers: dict[int, dict[int, None]] = defaultdict(dict)
         self._ring = ring
@@ -35,6 +39,8 @@ class _Cell(StepCell):
     def __init__(self, memory: SimulatedMemory, address: int) -> None:
         super().__init__(memory.perform, address)
         self._subscribers = memory.subscribers
+        if not memory.can_preempt:  # most steps are a scheduler's polling
+            self.load = partial(memory.words.__getitem__, address >> 3)  # type: ignore[method-assign]
 
     def subscribe(self, actor: int, /) -> None:
         self._subscribers[self.address][actor] = None

@@ -5,12 +5,26 @@ from abc import ABC, abstractmethod
 
 
 class Strategy(ABC):
+    can_preempt = True
+
     @abstractmethod
     def pick(self, runnable: list[int]) -> int: ...
 
     @abstractmethod
     def preempts(self, actor: int) -> bool:
         """Asked before each atomic step of the running actor."""
+
+
+class InTurn(Strategy):
+    """Each runs until it blocks, in the order in which they were woken."""
+
+    can_preempt = False
+
+    def pick(self, runnable: list[int]) -> int:
+        return runnable[0]
+
+    def preempts(self, actor: int) -> bool:
+        return False
 
 
 class RandomWalk(Strategy):

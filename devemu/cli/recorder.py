@@ -1,0 +1,56 @@
+"""Gathering a command's launches into its outcome, and putting that out."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from devemu.cli import outputs
+from devemu.host.results import Result
+from devemu.host.text import harmless
+from devemu.profile.loading import load_profile
+from devemu.profile.spec import Profile
+from devemu.report.outcome import Outcome
+from devemu.report.terminal import summary
+
+
+def chip_for(name: str, settings: dict[str, object], verbose: int) -> Profile:
+    is_set = any(key.lower() == "runtime.log_level" for key in settings)
+    return load_profile(name, {"runtime.log_level": "info"} | settings if verbose and not is_set else settings)
+
+
+class Recorder:
+    """Logs and notes go to standard error as they come."""
+
+    def __init__(self, outcome: Outcome, shows_log: bool) -> None:
+        self.outcome = outcome
+        self._shows_log = shows_log
+
+    def take(self, result: Result) -> Result:
+        for record in result.log if self._shows_log else ():
+            click.echo(harmless(record), err=True)
+        for note in result.notes:
+            self.note(note)
+        self.outcome.findings.update(dict.fromkeys(result.findings))
+        self.outcome.seconds += result.seconds
+        return replace(result, log=[])
+
+    def note(self, note: str) -> None:
+        if note not in self.outcome.notes:
+            self.outcome.notes[note] = None
+            click.echo(f"note: {harmless(note)}", err=True)
+
+    def conclude(self, as_json: bool, trace: Path | None, report: Path | None) -> int:
+        """Return the exit status."""
+        outcome = self.outcome
+        click.echo(json.dumps(outcome.to_json()) if as_json else summary(outcome))
+        if trace:
+            from devemu.host.chrome import chrome_trace
+
+            outputs.write(trace, chrome_trace([each.trace._recording for _, each in outcome.results() if each.trace]))
+        if report:
+            from devemu.report.page import outcome_page
+
+            outputs.write(report, [outcome_page(outcome)])
+        return 0 if outcome.ok else 1

@@ -1,0 +1,77 @@
+"""The `replay` command."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from devemu.cli import options, outputs
+from devemu.cli.progress import ProgressBar
+from devemu.findings import InputError
+
+
+@click.command()
+@click.argument("file")
+@click.option("--timings", metavar="FILE.json", help="Durations and core types from a profiled run.")
+@click.option("--time-unit", metavar="UNIT", help="Where a file has none: ns (default), us, ms, s, cycles or 50MHz.")
+@click.option("--compare", is_flag=True, help="Also try other profiles, block dims, scheduler counts and modes.")
+@options.chip
+@options.shape
+@click.option("--engine", type=click.Choice(["process", "sim"]), default="sim", show_default=True)
+@options.seed
+@options.faults
+@options.timeout
+@options.trace
+@options.report
+@options.as_json
+@options.verbose
+def replay(
+    file: str,
+    timings: str | None,
+    time_unit: str | None,
+    compare: bool,
+    profile: str,
+    settings: dict[str, object],
+    cpus: list[tuple[int, ...]],
+    trace: Path | None,
+    report: Path | None,
+    as_json: bool,
+    verbose: int,
+    **rest: Any,
+) -> int:
+    """Run a task graph that PyPTO or simpler has dumped.
+
+    FILE is PyPTO's dyn_topo.txt, topo.json or cost-model input, or simpler's deps.json. The times are a model, not
+    calibrated against a chip.
+    """
+    from devemu.cli.recorder import Recorder, chip_for
+    from devemu.host.placement import place
+    from devemu.replaying import model, reading
+    from devemu.replaying.plan import plan_of
+    from devemu.report.outcome import Outcome
+    from devemu.report.replay import Replayed, figures
+
+    if cpus[1:]:
+        raise InputError("a replay is one round, so --cpus goes once")
+    outputs.keep_apart([trace, report], [file, timings, profile, rest["policy"]])
+    launch = {name: rest.pop(name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
+    setup = model.Setup(chip_for(profile, settings, verbose), launch | {"cpus": cpus[0] if cpus else None})
+    place(setup.profile, **setup.launch)  # refuses a bad one before a large file is read
+    dump = reading.read_dump(file, reading.nanoseconds_per(time_unit or "ns", setup.profile))
+    measured = reading.read_timings(timings, time_unit, setup.profile, dump.notes) if timings else None
+    with reading.naming(file):
+        plan = plan_of(dump, measured)
+
+    with closing(ProgressBar("leaves", not verbose)) as progress:
+        result, policy = model.replay(plan, setup, progress.show, **rest)
+        replayed = Replayed(dump.format, len(plan.tasks), plan.edges, figures(setup, result))
+        for varies, other in model.variations(setup, settings) if compare and result.ok else ():
+            tried, _ = model.replay(plan, other, progress.show, engine=rest["engine"], timeout=rest["timeout"])
+            replayed.others.append({"varies": varies} | figures(other, tried))
+    recorder = Recorder(Outcome(setup.profile, policy, replayed.title(file), replayed=replayed), bool(verbose))
+    for note in dump.notes:
+        recorder.note(note)
+    recorder.outcome.rounds.append(recorder.take(result))
+    recorder.outcome.findings.update(dict.fromkeys(plan.warnings))
+    return recorder.conclude(as_json, trace, report)

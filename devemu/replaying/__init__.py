@@ -1,0 +1,1 @@
+"""Running the task graphs that PyPTO and simpler dump, in modelled time."""

@@ -1,0 +1,85 @@
+"""PyPTO's dumps: dyn_topo.txt, topo.json, the cost model's input, and tilefwk_L1_prof_data.json."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from devemu.findings import InputError
+from devemu.replaying.tasks import CORES, Dump, Key, Task, Timings, averaged, duration, listed, records, whole
+
+_COLUMNS = "seqno,taskid,rootindex,roothash,opmagic,leafindex,leafhash,coretype,psgid,wrapid,staticsucccount,successors"
+_TYPES = {"aiv": "aiv", "aic": "aic", "mix": "aic", "aicpu": "aicpu", "hub": "hub", "gmatomic": "aiv", "hub_mix": "hub"}
+"""In the order of their numbers."""
+_KINDS = {name: (kind,) for number, (word, kind) in enumerate(_TYPES.items()) for name in (word, str(number))}
+_SEPARATORS = re.compile("[,;\t]")
+
+
+def _kinds(core_type: object) -> tuple[str, ...]:
+    if core_type in (None, ""):
+        return ()
+    if found := _KINDS.get(str(core_type).strip().lower().replace("-", "")):
+        return found
+    raise InputError(f"coreType must be 0 to 6, or {', '.join(_TYPES).upper()}, not {core_type!r:.40}")
+
+
+def read_dyn_topo(text: str) -> Dump:
+    tasks, columns = [], _COLUMNS.split(",")
+    for number, line in enumerate(text.split("\n"), 1):
+        fields = [each.strip(" \"'\ufeff\u00a0") for each in _SEPARATORS.split(line)]
+        if fields[0][:1].isalpha() or fields[0].startswith("#"):
+            names = [each.lower() for each in fields]
+            if {"seqno", "taskid", "successors"} <= set(names):
+                columns = names[: names.index("successors") + 1]
+        elif any(fields):
+            try:
+                tasks.append(_row(columns, fields, number))
+            except InputError as error:
+                raise InputError(f"line {number}: {error}") from None
+    return Dump("PyPTO dyn_topo.txt", tasks)
+
+
+def _row(columns: list[str], fields: list[str], line: int) -> Task:
+    fixed = len(columns) - 1
+    if len(fields) < fixed or not fields[fixed - 1]:
+        raise InputError(f"expected {fixed} columns and then the successors, not {len(fields)}; is the file cut short?")
+    row = dict(zip(columns, fields, strict=False))
+    key = whole(row.get("seqno"), "seqNo"), whole(row.get("taskid"), "taskId")
+    successors = [whole(each, "a successor") for each in fields[fixed:] if each]
+    if whole(row.get("staticsucccount", 0), "staticSuccCount") > len(successors):
+        raise InputError(f"staticSuccCount is above the {len(successors)} successors listed; is the file cut short?")
+    name = (
+        f"{key[1] >> 16}-{key[1] & 0xFFFF}" + f" (leaf {row.get('leafindex'):.20})"
+        if "leafindex" in row
+        else str(key[1])
+    )
+    group = whole(row.get("wrapid") or -1, "wrapId", -1)
+    return Task(key, name, _kinds(row.get("coretype")), successors, group=group, line=line)
+
+
+def read_topo(entries: list[Any], unit: float) -> Dump:
+    tasks = []
+    for entry in records(entries, "the graph", "taskId"):
+        try:
+            key = whole(entry.get("seqNo", 0), "seqNo"), whole(entry["taskId"], "taskId")
+            if "successors" not in entry:
+                raise InputError("it has no list of successors")
+            successors = [whole(each, "a successor") for each in listed(entry["successors"], "successors")]
+            time = None if entry.get("execTime") in (None, "") else duration(entry["execTime"], unit, "execTime")
+            name = " ".join(str(entry[each]) for each in ("funcName", "semanticLabel") if entry.get(each))
+            tasks.append(Task(key, name or f"task {key[1]}", _kinds(entry.get("coreType")), successors, time))
+        except InputError as error:
+            raise InputError(f"task {entry['taskId']!s:.40}: {error}") from None
+    is_for_cost_model = any(task.duration is not None for task in tasks)
+    return Dump("PyPTO cost-model input" if is_for_cost_model else "PyPTO topo.json", tasks)
+
+
+def read_profile(cores: list[Any], unit: float) -> Timings:
+    runs: dict[Key, dict[str | None, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for core in records(cores, "the timings", "tasks"):
+        if (kind := next(iter(_kinds(core.get("coreType"))), None)) not in (*CORES, None):
+            continue  # an AICPU's own stages
+        for run in records(core["tasks"], "a core's tasks", "taskId", "execStart", "execEnd"):
+            key = whole(run.get("seqNo", 0), "seqNo"), whole(run["taskId"], "taskId")
+            ticks = whole(run["execEnd"], "execEnd") - whole(run["execStart"], "execStart")
+            runs[key][kind].append(duration(ticks, unit, f"execEnd less execStart of task {key[1]}"))
+    return averaged(runs)

@@ -1,0 +1,77 @@
+"""A replay's figures, for people and for programs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from devemu.host.results import Result
+from devemu.host.text import count, harmless, table
+from devemu.profile.units import show_duration
+from devemu.replaying.model import CAVEAT, Setup
+
+COLUMNS = ("varies", "profile", "block dim", "schedulers", "mode", "makespan", "against the first", "AIC", "AIV")
+
+
+def figures(setup: Setup, result: Result) -> dict[str, Any]:
+    """The times are None for a launch that has failed."""
+    assert result.trace
+    assert result.shape
+    recording = result.trace._recording
+    return {
+        "profile": setup.profile.name,
+        "block_dim": result.shape.block_dim,
+        "schedulers": result.shape.schedulers,
+        "mode": setup.mode,
+        "makespan_us": recording.makespan / 1000 if result.ok else None,
+        "critical_path_us": recording.critical_time / 1000 if result.ok else None,
+        "utilisation": recording.utilisation() if result.ok else None,
+    }
+
+
+def _time(microseconds: float | None) -> str:
+    return "failed" if microseconds is None else show_duration(round(microseconds * 1000))
+
+
+@dataclass
+class Replayed:
+    format: str
+    tasks: int
+    edges: int
+    figures: dict[str, Any]
+    others: list[dict[str, Any]] = field(default_factory=list)
+    """The figures of each variation, and what it `varies`."""
+
+    def to_json(self) -> dict[str, Any]:
+        graph = {"format": self.format, "tasks": self.tasks, "edges": self.edges, "caveat": CAVEAT}
+        return graph | self.figures | ({"compare": self._all()} if self.others else {})
+
+    def _all(self) -> list[dict[str, Any]]:
+        return [{"varies": None} | self.figures, *self.others]
+
+    def title(self, path: str) -> str:
+        return f"{path}: {self.format}, {count(self.tasks, 'task')}, {count(self.edges, 'edge')}"
+
+    def facts(self) -> list[tuple[str, str]]:
+        own = self.figures
+        if own["makespan_us"] is None:
+            return []
+        return [
+            ("makespan", _time(own["makespan_us"])),
+            ("critical path", _time(own["critical_path_us"])),
+            ("utilisation", ", ".join(f"{kind.upper()} {share:.1%}" for kind, share in own["utilisation"].items())),
+        ]
+
+    def comparison(self) -> list[tuple[object, ...]]:
+        first = self.figures["makespan_us"]
+        return [
+            (
+                *(row[key] for key in ("varies", "profile", "block_dim", "schedulers", "mode")),
+                _time(row["makespan_us"]),
+                f"{row['makespan_us'] / first - 1:+.1%}" if first and row["makespan_us"] else None,
+                *(row["utilisation"] and f"{row['utilisation'][kind]:.1%}" for kind in ("aic", "aiv")),
+            )
+            for row in (self._all() if self.others else ())
+        ]
+
+    def text(self) -> str:
+        tables = [table(self.facts())] * bool(self.facts()) + [table([COLUMNS, *self.comparison()])] * bool(self.others)
+        return harmless("\n\n".join(tables) + f"\n{CAVEAT}")
