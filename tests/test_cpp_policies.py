@@ -139,6 +139,33 @@ def test_a_short_timeout_runs_out_only_for_late_threads(write):
     assert kinds(explore(path, late=True)) == ["missing-scheduler"]
 
 
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "while (n < launch.threads) {} slow = devemu::cycles() - start > 2500;",
+        "while (n < launch.threads) if (devemu::cycles() - start > 2500) slow = true;",
+        "uint64_t most = 0; while (n < launch.threads) most = std::max(most, devemu::cycles() - start);"
+        "slow = devemu::cycles() - start + most > 2500;",
+    ],
+    ids=["after", "inside", "tracking"],
+)
+def test_a_thread_can_tell_that_it_has_waited_long(write, wait):
+    body = f"auto start = devemu::cycles(); int index = ++n; bool slow = false; {wait} return slow ? -1 : index;"
+    path = write("std::atomic<int> n{0};", body, "n = 0;", headers="algorithm")
+    two = {"cpus": [[4, 5]], "schedulers": 2}
+    assert explore(path, **two).ok
+    (finding,) = explore(path, late=True, **two).findings
+    assert subprocess.run(shlex.split(finding.replay), capture_output=True).returncode == 1
+    with devemu.Device("dav2201", policy=path, faults="delay=1ms@thread:1") as device:
+        assert kinds(failure(device, wide(1), cpus=[4, 5], schedulers=2)) == ["missing-scheduler"]
+
+
+def test_the_search_goes_on_after_a_crash(write):
+    body = "int index = ++n; if (sched_getcpu() == 4 && index == 2) *nowhere = 1; n += 0; return index;"
+    found = explore(write("std::atomic<int> n{0}; int *volatile nowhere = nullptr;", body, "n = 0;"))
+    assert (kinds(found), found.outcomes) == (["fatal-signal"], [[1, 2, 3], [1, 3, 2], [3, 1, 2], [3, 2, 1]])
+
+
 def test_no_index_after_a_long_wait_is_a_timeout(write):
     found = explore(
         write(
@@ -160,6 +187,9 @@ FAULTS = {
     "exit": ("exit(3);", "kernel-error", "exit()"),
     "_exit": ("_exit(3);", "process-died", "status 3"),
     "fail": ('launch.fail("no\\x1b[2J room");', "kernel-error", "room"),
+    "lock": ("static std::shared_mutex held; held.lock();", "kernel-error", "a shared mutex"),
+    "recursive": ("static std::recursive_mutex held; held.lock();", "kernel-error", "a recursive mutex"),
+    "shrink": ("launch.shrink(0);", "kernel-error", "misuses shrink()"),
     "escape": ("int own = 0; nowhere = &own;", "kernel-error", "own stack"),
     "thread_local": ("static thread_local int mine; return ++mine;", "kernel-error", "thread_local"),
 }
@@ -169,7 +199,9 @@ FAULTS = {
 def test_a_fault_in_the_code_is_a_finding(write, statement, kind, words):
     before = "int deeper(int d) { volatile char pad[999]; pad[0] = 0; return d < 0 ? 0 : deeper(d + 1) + pad[0]; }"
     members = "int *volatile nowhere = nullptr; std::atomic<int> n{0};"
-    path = write(members, f"{statement}\nreturn 1;", before=before, headers="cassert cstdlib stdexcept")
+    path = write(
+        members, f"{statement}\nreturn 1;", before=before, headers="cassert cstdlib mutex shared_mutex stdexcept"
+    )
     children = set(psutil.Process().children())
     with devemu.Device("dav2201", policy=path, engine="sim") as device:
         found = [failure(device, wide(1), block_dim=1).findings[0] for _ in range(2)]

@@ -31,10 +31,8 @@ _INSTRUMENTED = (
     *(f"-fno-builtin-{name}" for name in ("memcpy", "memmove", "memset", "memcmp")),
     "-fno-optimize-sibling-calls",
 )
-_WRAPPED = (
-    *("memcpy", "memmove", "memset", "memcmp", "malloc", "calloc", "realloc", "aligned_alloc", "free", "exit"),
-    *("pthread_mutex_lock", "pthread_mutex_trylock", "pthread_mutex_unlock"),
-    *("__cxa_guard_acquire", "__cxa_guard_release", "__cxa_guard_abort", "__cxa_allocate_exception"),
+_WRAPPED = sorted(
+    set(re.findall(r"(?:__wrap_|^REFUSED\()(\w+)[(,]", _RUNNER.with_name("library.hpp").read_text(), re.MULTILINE))
 )
 # Fixed addresses mean the same in each thread's process.
 _LINKED = ("-no-pie", "-Wl,-z,now", *(f"-Wl,--wrap={name}" for name in _WRAPPED))

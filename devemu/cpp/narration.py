@@ -42,6 +42,8 @@ class Narrator:
         if isinstance(step, Spin):
             doing = "stops waiting" if result else f"gives up after {show_duration(step.timeout)}"
             return doing + self.blocked(words)
+        if step.op is Op.CLOCK:
+            return None if result else f"has been descheduled when it reads the clock{place_of(self.program, step)}"
         if step.op is Op.SLEEP:
             return f"sleeps for {show_duration(step.first)}{place_of(self.program, step)}"
         if step.op is Op.LOAD and step.first:  # only for the store that follows
@@ -53,7 +55,7 @@ class Narrator:
         elif step.op is Op.COMPARE_EXCHANGE and old != step.first:
             doing = f"expects {self._show(field, step.first)} but finds {self._name(field)} = {self._show(field, old)}"
         else:
-            doing = f"{'reads' if step.op is Op.LOAD else 'leaves'} {self._name(field)} = {self._show(field, old)}"
+            doing = f"{'reads' if step.op is Op.LOAD else 'keeps'} {self._name(field)} = {self._show(field, old)}"
         return doing + place_of(self.program, step)
 
     def blocked(self, words: list[int]) -> str:

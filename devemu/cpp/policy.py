@@ -16,10 +16,12 @@ from devemu.machine.records import LINE
 from devemu.machine.steps import FIELD_OPERATIONS, apply
 from devemu.profile.shape import Shape, whole_number
 from devemu.profile.spec import MAX_THREADS, Profile
-from devemu.runtime.policies.base import Placement, Policy
+from devemu.runtime.policies.base import SURPLUS, Placement, Policy
+from devemu.runtime.stepping import LATENESS, is_on_time
 from devemu.runtime.thread import Thread
 
 _MOST_STEPS = 20_000
+_WRITING_LOOP = "A loop that changes shared memory, if only a counter, is no wait: the device clock stands still."
 _STALL = 10 * 10**9
 """Nanoseconds. A thread that has no index after so long a wait has timed out, whatever it returns."""
 
@@ -74,11 +76,12 @@ class CppPolicy(Policy):
         super().__init__(profile, manager)
         self._manager = manager
         self._thread: Thread | None = None
-        self._clock = self._steps = 0
+        self._clock = self._steps = self._clock_reads = 0
 
     def enter(self, thread: Thread) -> int:
         """C++ has its own shortcut for N = S, if it wants one."""
-        self._thread, self._clock, self._steps = thread, 0, 0
+        self._thread = thread
+        self._clock = self._steps = self._clock_reads = 0
         if "enter" in self._hooks:
             return self._run(thread, "enter")
         thread.wait_for_ring()
@@ -131,7 +134,7 @@ class CppPolicy(Policy):
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 place = narration.place_of(self._runner.path, stop)
-                thread._abort("timeout", f"takes step after step without end{place}")
+                thread._abort("timeout", f"has taken {_MOST_STEPS:,} steps, as if without end{place}", _WRITING_LOOP)
             self._clock = max(self._clock, thread._now())
             if spin := find_spin(self._runner, stop, known, self._clock):
                 stop, stalled = self._wait(thread, spin, stalled)
@@ -140,9 +143,13 @@ class CppPolicy(Policy):
                 stop, known = self._access(thread, stop, known)
             else:
                 stop = self._heard(thread, self._runner.resume(stop, self._answer(thread, stop)))
-        if stalled and _signed(stop.first) < 1 and hook in ("enter", "allocate"):
-            thread._time_out(stalled)
-        return _signed(stop.first)
+        result = _signed(stop.first)
+        if result < 1 and hook in ("enter", "allocate"):
+            if stalled:
+                thread._time_out(stalled)
+            if result != SURPLUS:
+                thread._abort("kernel-error", f"got {result} from {hook}(): an index is from 1, or -1 for surplus")
+        return result
 
     def _heard(self, thread: Thread, reply: Reply) -> Stop:
         if reply.stop.op > Op.RETURN:
@@ -153,6 +160,8 @@ class CppPolicy(Policy):
 
     def _cell(self, thread: Thread, field: Field) -> Cell:
         if field.address == self._thread_idx:
+            if thread._slot is None:
+                thread._abort("kernel-error", "uses thread_idx() before wait_for_ring()")
             return thread.thread_idx
         if field.offset >= NATIVE_BYTES:
             thread._abort("limit-exceeded", f"uses more than {NATIVE_BYTES >> 21} MiB of members and static variables")
@@ -188,10 +197,25 @@ class CppPolicy(Policy):
         if stop.op is Op.CALL:
             name = CALLS[stop.first]
             arguments = [_signed(stop.second)] * (name in ("shrink", "wait_for_ctrl"))
-            return int(getattr(thread, name)(*arguments) or 0)
+            try:
+                return int(getattr(thread, name)(*arguments) or 0)
+            except (ValueError, RuntimeError) as error:
+                thread._abort("kernel-error", f"misuses {name}(){narration.place_of(self._runner.path, stop)}: {error}")
+        if stop.op is Op.CLOCK:
+            self._allow_for_lateness(thread, stop)
         if stop.op is Op.SLEEP and stop.first:
             self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
             thread.wait_until(bool, timeout=min(stop.first, NEVER))
             self._narrator = None
             self._clock += stop.first
         return self._clock if stop.op is Op.CLOCK else 0
+
+    def _allow_for_lateness(self, thread: Thread, stop: Stop) -> None:
+        """Under `explore --late` a thread can be descheduled between two readings of the clock, once."""
+        if self._clock_reads == 1:
+            self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
+            is_punctual = thread.wait_until(is_on_time, timeout=0)
+            self._narrator = None
+            if not is_punctual:
+                self._clock, self._clock_reads = self._clock + LATENESS - 1, 2
+        self._clock_reads = self._clock_reads or 1

@@ -4,7 +4,7 @@ A thread is run ahead, on a copy of its state, with memory and the clock held as
 only reads, it is waiting. Running it ahead at later times finds when it gives up.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from devemu.cpp.runner import Field, Known, Op, Runner, Stop
@@ -30,6 +30,7 @@ class Spin:
     fields: tuple[Field, ...]
     values: tuple[int, ...] | None
     """Any change from these wakes it. None for a plain loop on one field, which sleeps through what it ignores."""
+    is_exact: bool
     runner: Runner
     clock: int
 
@@ -59,14 +60,16 @@ def _find_spin(runner: Runner, stop: Stop, known: Known, clock: int) -> Spin | N
         stop = ahead.stop
         ahead = runner.look_ahead(stop, known, clock, _MOST_COUNTED)
     fields, values = tuple(field for field, _ in known), tuple(value for _, value in known)
-    timeout = NEVER
-    if ahead.read_clock:
-        timeout = _timeout(runner, stop, known, clock, short if cycle else _BETWEEN_CLOCK_READS)
+    loop = _Loop(runner, stop, known, clock, short if cycle else _BETWEEN_CLOCK_READS, is_exact=bool(cycle))
+    timeout = _timeout(loop) if ahead.read_clock else NEVER
+    if timeout < NEVER and loop.is_exact and loop.tracks_time(timeout):
+        loop = replace(loop, is_exact=False)
+        timeout = _timeout(loop)
     if not cycle and ahead.steps_taken < _MOST_COUNTED:
         counted = ahead.steps_taken * _STEP_NANOSECONDS + ahead.slept
         if counted < timeout:
-            return Spin(stop, ahead.stop, max(counted, 1), fields, values, runner, clock)
-    return Spin(stop, stop, timeout, fields, None if len(accesses) == 1 else values, runner, clock)
+            return Spin(stop, ahead.stop, max(counted, 1), fields, values, loop.is_exact, runner, clock)
+    return Spin(stop, stop, timeout, fields, None if len(accesses) == 1 else values, loop.is_exact, runner, clock)
 
 
 def _cycle(runner: Runner, start: Stop, known: Known, clock: int) -> list[Stop]:
@@ -82,21 +85,49 @@ def _cycle(runner: Runner, start: Stop, known: Known, clock: int) -> list[Stop]:
     return []
 
 
-def _spins_at(runner: Runner, stop: Stop, known: Known, clock: int, steps: int) -> bool:
-    return runner.look_ahead(stop, known, clock, steps).steps_taken == steps
+@dataclass(frozen=True)
+class _Loop:
+    runner: Runner
+    stop: Stop
+    known: Known
+    clock: int
+    steps: int
+    """Enough for it to show what it does."""
+    is_exact: bool
+    """Whether a mark that a later time leaves on the thread, such as a flag for "slow", ends the wait too."""
+
+    def marked_by(self, late: int) -> set[Stop] | None:
+        """Its cycle after a visit to a later time, or None if it leaves the loop there."""
+        there = self.runner.look_ahead(self.stop, self.known, self.clock + late, self.steps)
+        if there.steps_taken < self.steps:
+            return None
+        if not self.is_exact:
+            return {self.stop}
+        back = self.runner.look_ahead(there.stop, self.known, self.clock, self.steps)
+        if back.steps_taken < self.steps:  # it cannot stand time going back, so nothing can be told
+            return {self.stop}
+        return set(_cycle(self.runner, back.stop, self.known, self.clock))
+
+    def goes_on(self, late: int) -> bool:
+        return self.stop in (self.marked_by(late) or ())
+
+    def tracks_time(self, late: int) -> bool:
+        """As one that keeps its longest wait does. It would never rest."""
+        marked, later = self.marked_by(late), self.marked_by(late + 1000)
+        return marked is not None and later is not None and (marked != later or not marked)
 
 
-def _timeout(runner: Runner, stop: Stop, known: Known, clock: int, steps: int) -> int:
+def _timeout(loop: _Loop) -> int:
     """Doubling comes first, since a narrow counter wraps round at late times."""
     late = 1
-    while _spins_at(runner, stop, known, clock + late, steps):
+    while loop.goes_on(late):
         late *= 2
         if late > _LATEST:
             return NEVER
     early = late // 2
     while late - early > 1:
         middle = (early + late) // 2
-        early, late = (middle, late) if _spins_at(runner, stop, known, clock + middle, steps) else (early, middle)
+        early, late = (middle, late) if loop.goes_on(middle) else (early, middle)
     return late
 
 
@@ -109,7 +140,8 @@ def _stays(spin: Spin, value: int) -> bool:
         return False
     if all(each.op is not Op.CLOCK for each in cycle):
         return spin.timeout == NEVER
-    last, steps = spin.clock + min(spin.timeout - 1, _LATEST), 2 * _LONGEST_CYCLE
-    return _spins_at(runner, stop, known, last, steps) and _spins_at(runner, stop, known, last + 1, steps) == (
-        spin.timeout == NEVER
+    loop, last = (
+        _Loop(runner, stop, known, spin.clock, 2 * _LONGEST_CYCLE, spin.is_exact),
+        min(spin.timeout - 1, _LATEST),
     )
+    return loop.goes_on(last) and loop.goes_on(last + 1) == (spin.timeout == NEVER)

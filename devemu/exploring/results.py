@@ -55,9 +55,8 @@ class Exploration:
 
 def lost_job(lost: Lost, replay: str) -> Counterexample:
     if lost.timed_out:
-        return Counterexample(
-            "timeout", "the search ran past `timeout`: does the policy loop without a step?", replay=replay
-        )
+        message = "the search ran past `timeout`: lower its `budget`, unless a policy in Python loops without a step"
+        return Counterexample("timeout", message, replay=replay)
     return Counterexample("process-died", f"the search's process ended with status {lost.exit_code}", replay=replay)
 
 

@@ -16,6 +16,13 @@ from devemu.runtime.system import System
 
 EXPIRES = 1 << 6
 """Marks a schedule's entry, a thread's number, as the end of a timed wait."""
+LATENESS = 10**9
+"""A late thread is less late than this, in nanoseconds: only shorter waits can run out because of it."""
+
+
+def is_on_time() -> bool:
+    """The condition of a wait that always holds, but that the explorer lets run out for a late thread."""
+    return True
 
 
 class Stepper(Actor):

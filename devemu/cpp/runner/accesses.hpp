@@ -58,8 +58,8 @@ void refuse_if_untracked(const volatile void *at)
 {
     if (own.is_stepping && !is_private(at) && at != &errno && !lies_in(at, own.exception, own.exception_size)) {
         static_cast<void>(*static_cast<const volatile char *>(at));  // a wild pointer faults as it would have
-        stop_for_good(MISUSE, "writes memory that devemu cannot follow: thread_local, mapped, read-only, a "
-                              "library's, or past the first MiB that constructors allocate");
+        stop_for_good(MISUSE, "writes memory that devemu cannot follow: thread_local (as std::call_once does), "
+                              "mapped, read-only, a library's, or past the first MiB that constructors allocate");
     }
 }
 

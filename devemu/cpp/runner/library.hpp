@@ -32,6 +32,15 @@ void lock(volatile void *byte)
     }
 }
 
+pthread_mutex_t *plain(pthread_mutex_t *mutex)
+{
+#ifdef __GLIBC__
+    if (mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+        stop_for_good(MISUSE, "uses a recursive mutex, which devemu does not emulate");
+#endif
+    return mutex;
+}
+
 // Each block has its size before it.
 void *allocate(std::size_t size, std::size_t alignment = 16)
 {
@@ -114,7 +123,7 @@ time_t time(time_t *also) noexcept
 clock_t clock() noexcept { return static_cast<clock_t>(now() / (SECOND / CLOCKS_PER_SEC)); }
 }
 
-// These replace only the policy's own calls. building.py lists them for the linker.
+// These replace only the policy's own calls. building.py finds them here for the linker.
 extern "C" {
 void *__wrap_memmove(void *to, void *from, std::size_t size)
 {
@@ -161,9 +170,13 @@ void *__wrap___cxa_allocate_exception(std::size_t size)
     return own.exception = static_cast<char *>(__real___cxa_allocate_exception(own.exception_size = size));
 }
 
-int __wrap_pthread_mutex_lock(void *mutex) { return lock(mutex), 0; }
-int __wrap_pthread_mutex_trylock(void *mutex) { return atomically(EXCHANGE, mutex, 1, 1) ? EBUSY : 0; }
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex) { return lock(plain(mutex)), 0; }
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex) { return atomically(EXCHANGE, plain(mutex), 1, 1) ? EBUSY : 0; }
 int __wrap_pthread_mutex_unlock(void *mutex) { return atomically(STORE, mutex, 1, 0), 0; }
+int __wrap_pthread_spin_lock(void *word) { return lock(word), 0; }
+int __wrap_pthread_spin_trylock(void *word) { return atomically(EXCHANGE, word, 1, 1) ? EBUSY : 0; }
+int __wrap_pthread_spin_unlock(void *word) { return atomically(STORE, word, 1, 0), 0; }
+int __wrap_pthread_spin_init(void *word, int) { return __wrap_pthread_spin_unlock(word); }
 // The guard of a function's static variable: byte 0 says that it is initialised, and byte 1 is the lock.
 void __wrap___cxa_guard_abort(char *guard) { atomically(STORE, guard + 1, 1, 0); }
 void __wrap___cxa_guard_release(char *guard) { atomically(STORE, guard, 1, 1), __wrap___cxa_guard_abort(guard); }
@@ -172,7 +185,24 @@ int __wrap___cxa_guard_acquire(char *guard)
     lock(guard + 1);
     return atomically(LOAD, guard, 1) ? __wrap___cxa_guard_abort(guard), 0 : 1;
 }
-void __wrap_exit(int) { stop_for_good(MISUSE, "calls exit()"); }
+
+#define REFUSED(function, what) \
+    void __wrap_##function() { stop_for_good(MISUSE, "uses " what ", which devemu does not emulate"); }
+REFUSED(exit, "exit()")
+REFUSED(pthread_create, "a thread of its own")
+REFUSED(pthread_once, "pthread_once")
+REFUSED(pthread_rwlock_rdlock, "a shared mutex")
+REFUSED(pthread_rwlock_wrlock, "a shared mutex")
+REFUSED(pthread_rwlock_tryrdlock, "a shared mutex")
+REFUSED(pthread_rwlock_trywrlock, "a shared mutex")
+REFUSED(pthread_mutex_timedlock, "a timed mutex")
+REFUSED(pthread_mutex_clocklock, "a timed mutex")
+REFUSED(pthread_cond_wait, "a condition variable")
+REFUSED(pthread_cond_timedwait, "a condition variable")
+REFUSED(pthread_cond_clockwait, "a condition variable")
+REFUSED(pthread_barrier_wait, "a pthread barrier")
+REFUSED(sem_wait, "a semaphore")
+REFUSED(syscall, "syscall() or a futex")
 }
 
 void *operator new(std::size_t size) { return allocate(size); }

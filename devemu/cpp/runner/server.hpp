@@ -2,6 +2,7 @@
 // standard error. The runner ends with its input, or after it has reported a signal.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -42,6 +43,8 @@ void limit_time(Word cpu_microseconds)
     itimerval limit = {{}, {static_cast<time_t>(cpu_microseconds / 1000000), static_cast<long>(cpu_microseconds % 1000000)}};
     setitimer(ITIMER_PROF, &limit, nullptr);
     alarm(cpu_microseconds ? BLOCKED_SECONDS : 0);
+    // Only while it computes: that signal also comes when the thread that started this process ends.
+    prctl(PR_SET_PDEATHSIG, cpu_microseconds ? SIGKILL : 0);
 }
 
 [[noreturn]] void on_terminate()
@@ -149,6 +152,7 @@ int main()
     getcontext(&own.parked);
     own.parked.uc_stack = {own.stack, 0, STACK};
     own.fresh = own.parked;
+    own.outermost = reinterpret_cast<Word>(run_hook);
     own.is_stepping = true;
     for (;;) {
         receive(&own.request, sizeof own.request);

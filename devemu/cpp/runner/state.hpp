@@ -73,6 +73,7 @@ struct Runner {
     Reply reply;
     ucontext_t server, fresh, parked;
     char *stack_low, *initial, *exception;
+    Word outermost;  // the function at the bottom of a thread's stack
     std::size_t exception_size, shared_used;
     devemu::detail::Arguments arguments;
     int input, output;

@@ -15,7 +15,9 @@ void note_frames()
             Word address = _Unwind_GetIPInfo(context, &is_exact);
             if (address && address < reinterpret_cast<Word>(__data_start))  // not in a library
                 own.reply.frames[depth++] = address - !is_exact;
-            return depth < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+            // Below it lies an address in the C library of whichever process started the thread.
+            bool is_last = _Unwind_GetRegionStart(context) == own.outermost;
+            return depth < MOST_FRAMES && !is_last ? _URC_NO_REASON : _URC_END_OF_STACK;
         },
         &count);
 }

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from devemu.engines.explorer.automaton import Automaton, Node
-from devemu.engines.explorer.harness import FREED_CPUS
+from devemu.engines.explorer.harness import FREED_CPUS, Step
 from devemu.machine.interface import NEVER
 from devemu.machine.steps import MODIFY
+from devemu.runtime.stepping import LATENESS, is_on_time
 
-LATENESS = 10**9
-"""A late thread is less late than this, in nanoseconds: only shorter waits can run out because of it."""
 _LONGEST_SPIN = 32
 
 State = tuple[int, ...]
@@ -91,6 +90,9 @@ class Model:
                 return True
         return False
 
+    def may_be_late(self, step: Step) -> bool:
+        return self._conditions.late and step.holds is is_on_time
+
     def only_expires(self, memory: int, seat: int) -> bool:
         node = self.seats[seat].node
         return bool(node and node.step.kind == "wait" and not self.moves_of(memory, seat)[0].result)
@@ -125,9 +127,9 @@ class Model:
             assert seat.cpu is not None
             yield self._advance(memory, 0, seat, seat.cpu)
         elif step.holds:
-            if _accepts(step.holds, old):
+            if holds := _accepts(step.holds, old):
                 yield self._advance(memory, 0, seat, 1)
-            elif self._conditions.late and step.timeout < LATENESS:
+            if self.may_be_late(step) or (not holds and self._conditions.late and step.timeout < LATENESS):
                 yield self._advance(memory, 0, seat, 0)
         elif step.kind != "done":
             new = MODIFY["fetch_or" if step.kind == "join" else step.kind](old[0], *step.operands)

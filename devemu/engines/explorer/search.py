@@ -136,7 +136,7 @@ class Search:
         model = self._model
         seats = model.seats
         node = seats[state[at]].node
-        if node is None:
+        if node is None or model.may_be_late(node.step):
             return False
         step = node.step
         if step.kind not in ("cpu", "join", "barrier"):  # these three can only enable other steps
