@@ -87,7 +87,7 @@ def _launch(name: str, result: Result, recording: Recording) -> dict[str, Any]:
         landed[thread.cpu].append((role, f"sche {thread.index}" if role == "sche" and thread.index else role))
     bars = defaultdict(list)
     for actor, busy in recording.busy_times().items():
-        bars[recording.kind_of(actor)].append((recording.core_name(actor), busy / (recording.makespan or 1)))
+        bars[recording.kind_of(actor)].append((_core(recording, actor), busy / (recording.makespan or 1)))
     return {
         "name": name,
         "result": result,
@@ -101,11 +101,15 @@ def _launch(name: str, result: Result, recording: Recording) -> dict[str, Any]:
     }
 
 
+def _core(recording: Recording, actor: int) -> str:
+    return f"core {recording.logical_ids[actor]} ({recording.kind_of(actor)})"
+
+
 def _timeline(recording: Recording) -> dict[str, Any]:
     """What swimlane.js draws. Slices are columns: the phases first, then the leaves."""
     structure, origin = recording.structure, recording.start
     lanes = dict(recording.thread_names)
-    lanes |= {actor: recording.core_name(actor) for actor in recording.logical_ids}
+    lanes |= {actor: _core(recording, actor) for actor in recording.logical_ids}
     lane_of = {actor: number for number, actor in enumerate(lanes)}
     phases = [(actor, *phase) for actor, own in recording.phases.items() for phase in own]
     ran = np.flatnonzero(recording.actors)

@@ -1,0 +1,216 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import cli, cli_json
+
+from devemu.profile.loading import load_profile
+from devemu.replaying.model import Setup, replay
+from devemu.replaying.plan import plan_of
+from devemu.replaying.tasks import Dump, Task
+from devemu.report.replay import figures
+
+HEADER = "seqNo,taskId,rootIndex,rootHash,opmagic,leafIndex,leafHash,coreType,psgId,wrapId,staticSuccCount,successors\n"
+FREE = [
+    f"--set=costs.{each}=0ns" for each in ("register_write", "register_latency", "notice", "register_read", "dispatch")
+]
+
+
+def row(seq, task, core_type, *successors, wrap=-1):
+    return (
+        ",".join(map(str, (seq, task, 0, 2**64 - 1, 10002, 3, 222, core_type, 3, wrap, len(successors), *successors)))
+        + "\n"
+    )
+
+
+# A diamond around a hub, then a second device task that uses the same ids.
+DYN_TOPO = HEADER + row(0, 1, 1, 2, 65536) + row(0, 2, 0, 7) + row(0, 65536, 4, 7) + row(0, 7, 0) + row(1, 1, 0)
+DIAMOND = [
+    {"taskId": 5, "successors": [], "coreType": "AIV", "execTime": 1},
+    {"taskId": 9, "successors": [3, 4, 4], "coreType": "AIC", "execTime": 10},
+    {"taskId": 3, "successors": [5], "coreType": "AIV", "execTime": 200, "funcName": "a,]"},
+    {"taskId": 4, "successors": [5], "coreType": "AIC", "execTime": 30},
+]
+
+
+def saved(folder, content, name="graph"):
+    content = content if isinstance(content, str | bytes) else json.dumps(content, indent=1)
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+def numbers(found):
+    return found["rounds"][0]["leaves"], found["edges"], found["critical_path_us"], found["makespan_us"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        DYN_TOPO,
+        DYN_TOPO.replace("\n", ",\r\n\r\n").encode("utf-8-sig"),
+        DYN_TOPO.replace("\n1,1", f"\n{HEADER}1,1").rstrip().encode("utf-16"),
+        "".join(reversed(DYN_TOPO.splitlines(keepends=True)[1:])),
+    ],
+    ids=range(4),
+)
+def test_dyn_topo(tmp_path, content):
+    found = cli_json("replay", saved(tmp_path, content), *FREE)
+    assert numbers(found) == (5, 4, 4, 4)
+    assert [(each["kind"], each["severity"]) for each in found["findings"]] == [("default-used", "warning")]
+
+
+def test_timings_give_durations_and_core_types(tmp_path):
+    graph = saved(tmp_path, [{"taskId": each["taskId"], "successors": each["successors"]} for each in DIAMOND])
+    cores = [
+        {
+            "coreType": each["coreType"],
+            "tasks": [{"taskId": each["taskId"], "execStart": 7, "execEnd": 7 + each["execTime"]}],
+        }
+        for each in DIAMOND
+    ]
+    command = ["replay", graph, "--timings", saved(tmp_path, cores, "timings"), *FREE]
+    found = cli_json(*command, "--profile", "dav2201")
+    assert (numbers(found), found["findings"]) == ((4, 4, 4.22, 4.22), [])
+    assert found["utilisation"] == pytest.approx({"aic": 40 / 211 / 24, "aiv": 201 / 211 / 48})
+    assert [cli_json(*command, *unit)["makespan_us"] for unit in ([], ["--time-unit", "50MHz"])] == [0.211, 4.22]
+
+
+@pytest.mark.parametrize("engine", ["sim", "process"])
+def test_the_cost_models_input_with_timeouts_off(tmp_path, engine):
+    path = saved(tmp_path, json.dumps(DIAMOND).replace("}]", "},]"))
+    found = cli_json("replay", path, "--time-unit", "s", "--engine", engine, *FREE)
+    assert (numbers(found), found["findings"]) == ((4, 4, 211e6, 211e6), [])
+
+
+def test_costs_come_from_the_profile(tmp_path):
+    command = ["replay", saved(tmp_path, DIAMOND), "--block-dim", 2, *FREE[:-1]]
+    assert cli_json(*command, "--set", "costs.dispatch=1us")["makespan_us"] == pytest.approx(0.211 + 2, abs=1.001)
+    assert "not calibrated" in cli(*command).stdout
+
+
+def deps(*edges):
+    ring = 1 << 32
+    kernels = {0: [0, -1, -1], ring: [0, 1, 1], ring + 1: [-1, -1, -1], 2: [-1, -1, 4]}
+    tasks = [
+        {"task_id": str(task), "kernel_ids": ids, "block_num": 1 + 99 * (task == 2)} for task, ids in kernels.items()
+    ]
+    return {
+        "tasks": tasks,
+        "tensors": [],
+        "edges": [{"pred": str(a), "succ": str(b), "flags": [flag]} for a, b, flag in edges],
+    }
+
+
+@pytest.mark.parametrize(("profile", "waves"), [("dav3510", 2), ("dav2201", 3)])
+def test_simplers_files(tmp_path, profile, waves):
+    ring = 1 << 32
+    edges = [
+        (0, ring, "wait"),
+        (0, ring, "wait"),
+        (ring, 77, "wait"),
+        (77, 2, "wait"),
+        (88, 0, "wait"),
+        (2, 0, "retain"),
+    ]
+    timings = {
+        "metadata": {"clock_freq_hz": 1_000_000, "core_types": ["aic", "aiv"]},
+        "aicore_tasks": [[0, 0, 1, 5, 6, 0], [0, ring, 2, 0, 20, 0], [1, ring, 1, 0, 30, 0], [1, 2, 2, 0, 400, 0]],
+    }
+    options = ["--timings", saved(tmp_path, timings, "timings"), "--profile", profile, "--set=switches.double_issue=no"]
+    found = cli_json("replay", saved(tmp_path, deps(*edges)), *options, *FREE)
+    assert (found["edges"], found["critical_path_us"], found["makespan_us"]) == (3, 431, 31 + 400 * waves)
+
+
+def test_a_wrap_group_runs_on_one_cluster(tmp_path):
+    rows = [row(0, 3 * group + at, int(not at), wrap=group) for group in range(50) for at in range(3)]
+    cli_json("replay", saved(tmp_path, "".join(rows) + row(0, 999, 3)), "--trace", tmp_path / "trace")
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    cores = [each["args"].get("core") for each in events if each.get("cat") == "leaf"]
+    assert [cores[at + 1 : at + 3] for at in range(0, 150, 3)] == [
+        [36 + 2 * aic, 37 + 2 * aic] for aic in cores[:150:3]
+    ]
+
+
+def test_compare(tmp_path):
+    path = saved(tmp_path, [{"taskId": at, "successors": [], "coreType": "AIC", "execTime": 100} for at in range(72)])
+    rows = cli_json("replay", path, "--time-unit", "us", "--compare", "--set=switches.double_issue=no", *FREE)[
+        "compare"
+    ]
+    assert {each["varies"] for each in rows} == {None, "profile", "block dim", "schedulers", "mode"}
+    assert {(each["block_dim"], each["makespan_us"]) for each in rows if each["mode"] == "sync"} == {
+        (36, 200), (27, 300), (24, 300), (18, 400), (9, 800),
+    }  # fmt: skip
+
+
+BAD = [
+    (DYN_TOPO + row(2, 1, 0, 2) + row(2, 2, 0, 1), "cycle: task 1 of seqNo 2 (line 7) -> task 2"),
+    (DYN_TOPO + row(2, 1, 0, 1), "cycle"),
+    (DYN_TOPO + row(2, 1, 0, 7), "task 1 of seqNo 2 (line 7) has the successor 7, which is no task"),
+    (DYN_TOPO + row(0, 2, 0), "task 2 (line 7) is there twice; the first is on line 3"),
+    (DYN_TOPO[:-20], "line 6: expected 11 columns"),
+    (DYN_TOPO + row(2, 1, 0, 5, 6)[:-3], "line 7: staticSuccCount is above"),
+    (DYN_TOPO + row(2, 1, 9), "line 7: coreType must be"),
+    (json.dumps(DIAMOND, indent=1)[:-40], "cut short"),
+    ([DIAMOND[0] | {"execTime": -1}], "task 5: execTime must be a time"),
+    ([DIAMOND[0] | {"execTime": float("nan")}], "execTime must be a time"),
+    ([{"taskId": 1}], "task 1: it has no list of successors"),
+    ([3], "entry 1 of the graph has no taskId"),
+    ([{"blockIdx": 0, "tasks": []}], "--timings"),
+    ({"tasks": [{"task_id": "1", "block_num": 10**9}]}, "more than 2,000,000 leaves"),
+    ({"traceEvents": []}, "expected PyPTO's"),
+    ("[" * 100_000, "nested too deeply"),
+    ("", "no tasks"),
+]
+
+
+@pytest.mark.parametrize(("content", "words"), BAD, ids=range(len(BAD)))
+def test_a_bad_file_names_the_cause(tmp_path, content, words):
+    done = cli("replay", saved(tmp_path, content))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
+@st.composite
+def graphs(draw, kinds):
+    size = draw(st.integers(1, 40))
+    later = [draw(st.sets(st.integers(at + 1, size), max_size=3)) - {size} for at in range(size)]
+    lengths = st.integers(0, 100) | st.integers(10_000, 1_000_000)
+    return [Task((0, at), "", (draw(st.sampled_from(kinds)),), sorted(later[at]), draw(lengths)) for at in range(size)]
+
+
+def run(tasks, profile, block_dim, **settings):
+    """The makespan and the critical path, the latter worked out here."""
+    reach = {}
+    for task in reversed(tasks):
+        reach[task.key[1]] = task.duration + max(map(reach.get, task.successors), default=0)
+    chip = load_profile(profile, {"launch.aic_per_scheduler": 1} | settings)
+    setup = Setup(chip, {"block_dim": block_dim, "threads": block_dim})
+    found = figures(setup, replay(plan_of(Dump("", tasks), None), setup, engine="sim")[0])
+    assert found["critical_path_us"] == max(reach.values()) / 1000
+    return round(found["makespan_us"] * 1000), max(reach.values())
+
+
+CHIPS = st.sampled_from(["dav2201", "dav3510"]), st.integers(1, 3)
+
+
+@settings(max_examples=40)
+@given(
+    graphs(["aic", "aiv"]),
+    *CHIPS,
+    st.sets(st.sampled_from(["runtime.fair", "runtime.cache_affinity", "switches.pmu_collect"])),
+)
+def test_the_makespan_is_above_its_lower_bounds(tasks, profile, block_dim, modes):
+    makespan, critical = run(tasks, profile, block_dim, **dict.fromkeys(modes, True))
+    for kind, cores in (("aic", block_dim), ("aiv", 2 * block_dim)):
+        assert makespan >= max(critical, sum(task.duration for task in tasks if task.kinds == (kind,)) / cores)
+
+
+@settings(max_examples=40)
+@given(graphs(["aiv"]), *CHIPS)
+def test_in_sync_mode_it_is_below_the_list_scheduling_bound(tasks, profile, block_dim):
+    makespan, critical = run(tasks, profile, block_dim, **{"switches.double_issue": False})
+    costs, cores = load_profile(profile).costs, 2 * block_dim
+    # At worst no cost overlaps another: a leaf is noticed when it is queued, acknowledged and finished.
+    overhead = len(tasks) * (sum(vars(costs).values()) + 2 * costs.notice)
+    assert makespan <= (sum(task.duration for task in tasks) - critical) / cores + critical + overhead

@@ -1,0 +1,160 @@
+import json
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from support import chain, cli, failure, nothing, on_processes, wide
+
+import devemu
+from devemu import asc
+
+
+def events_of(trace, folder):
+    trace.save(folder / "trace.json")
+    return json.loads((folder / "trace.json").read_text())["traceEvents"]
+
+
+def slices(events, category):
+    return [each for each in events if each["ph"] == "X" and each["cat"] == category]
+
+
+def lanes(events):
+    return {(each["pid"], each["tid"]): each["args"]["name"] for each in events if each["name"] == "thread_name"}
+
+
+def counter(events, name):
+    return [each["args"]["count"] for each in events if each["ph"] == "C" and each["name"] == name]
+
+
+def arrows(events):
+    """As pairs of leaves, each end bound to the slice that encloses it."""
+    on_lane, ends = defaultdict(list), defaultdict(dict)
+    for each in slices(events, "leaf"):
+        on_lane[each["pid"], each["tid"]].append(each)
+    for event in events:
+        if event["ph"] in "sf":
+            around = [each for each in on_lane[event["pid"], event["tid"]] if each["ts"] <= event["ts"]]
+            inside = max(around, key=lambda each: each["ts"])
+            assert event["ts"] <= inside["ts"] + inside["dur"] + 1e-6
+            ends[event["id"]][event["ph"]] = inside["args"]["leaf"]
+    return sorted((each["s"], each["f"]) for each in ends.values())
+
+
+@pytest.mark.devemu("dav2201", trace=True, settings={"runtime.max_leaves": 40})
+def test_every_leaf_and_dependency_is_there(device, tmp_path):
+    graph = devemu.Graph()
+    leaves = [graph.add(nothing, core=("aic", "aiv")[at % 2], name=f'"{at}"\n') for at in range(100)]
+    hub = graph.add_hub(after=leaves[90:])
+    edges = {(later, later * 7 % 31) for later in range(40, 90)} | {(at, hub.index) for at in range(90, 100)}
+    for source, target in [*edges, *edges]:
+        graph.add_edge(leaves[source], [*leaves, hub][target])
+    result = device.run(graph)
+    events = events_of(result.trace, tmp_path)
+
+    ran = {each["args"]["leaf"]: each for each in slices(events, "leaf")}
+    assert len(ran) == len(slices(events, "leaf")) == 101
+    assert arrows(events) == sorted(edges)
+    for at in range(100):
+        assert (ran[at]["name"], lanes(events)[2, ran[at]["tid"]][:3]) == (f'"{at}"\n', ("AIC", "AIV")[at % 2])
+    for source, target in edges:
+        assert target == hub.index or ran[source]["ts"] + ran[source]["dur"] <= ran[target]["ts"] + 1e-6
+    on_cores = Counter(each["args"].get("core") for each in ran.values())
+    assert [sum(on_cores[core] for core in each.aics + each.aivs) for each in result.threads] == pytest.approx(
+        [each.leaves for each in result.threads], abs=1
+    )
+    assert Counter(name[:3] for name in lanes(events).values()) >= Counter(AIC=24, AIV=48, thr=5, ctr=1)
+
+
+@pytest.mark.devemu("dav2201", trace=True)
+def test_phases_and_counters(device, tmp_path):
+    events = events_of(device.run(wide(500), block_dim=8).trace, tmp_path)
+    phases = [each for each in slices(events, "phase") if lanes(events)[1, each["tid"]] == "thread 0"]
+    assert [each["name"] for each in phases][:3] == ["BEGIN", "ALLOC_THREAD_ID", "INIT"]
+    assert {"CORE_HAND_SHAKE", "DEV_TASK_SCHED_EXEC", "DEV_TASK_RSP", "EXIT"} <= {each["name"] for each in phases}
+    assert all(a["ts"] + a["dur"] == pytest.approx(b["ts"]) for a, b in pairwise(phases))
+    ready = counter(events, "ReadyCount_AIV")
+    assert (ready[0], ready[-1], ready == sorted(ready, reverse=True)) == (500, 0, True)
+    assert counter(events, "RingDepth") == [1, 0]
+
+
+@asc.jit
+def idle():
+    pass
+
+
+@pytest.mark.devemu(trace=True)
+def test_a_direct_launch_has_a_slice_for_each_block(device, tmp_path):
+    blocks = slices(events_of(device.launch(idle, blocks=100).trace, tmp_path), "block")
+    assert sorted(each["args"]["block"] for each in blocks) == list(range(100))
+
+
+def test_there_is_no_trace_unless_asked_for(device):
+    assert device.run(wide(1)).trace is None
+
+
+def spin():
+    while True:
+        pass
+
+
+@pytest.mark.parametrize("culprit", [spin, lambda: 1 / 0])
+def test_a_failed_launch_has_its_trace(boot, tmp_path, culprit):
+    device = boot("dav2201", trace=True, timeout=3)
+    events = events_of(failure(device, chain(nothing, culprit, nothing)).result.trace, tmp_path)
+    assert [each["args"].get("unfinished") for each in slices(events, "leaf")] == [None, True]
+    assert len(slices(events_of(device.run(wide(5)).trace, tmp_path), "leaf")) == 5
+
+
+@pytest.mark.parametrize("fault", ["SIGKILL@sche:1/DEV_TASK_SCHED_EXEC:2", "stall@sche:1/DEV_TASK_SCHED_EXEC:2"])
+def test_the_command_writes_it_after_a_fault(tmp_path, fault):
+    done = cli("chain", "--leaves", 9, "--rounds", 3, "--block-dim", 1, "--fault", fault, "--trace", tmp_path / "t")
+    events = json.loads((tmp_path / "t").read_text())["traceEvents"]
+    assert (done.returncode, {each["args"]["round"] for each in slices(events, "leaf")}) == (1, {1, 2})
+    assert any(each["name"].startswith("unfinished") for each in slices(events, "phase"))
+
+
+def test_a_seed_fixes_the_bytes_and_tracing_changes_nothing(tmp_path):
+    def run(seed, *more):
+        return cli("layered", "--leaves", 200, "--engine", "sim", "--seed", seed, "-v", *more).stderr
+
+    logs = [run(seed, "--trace", tmp_path / name) for name, seed in (("a", 1), ("b", 1), ("c", 2))]
+    a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
+    assert (a == b, a == c, logs[0] == run(1)) == (True, False, True)
+
+
+def test_an_output_is_checked_first(tmp_path):
+    (tmp_path / "chip.yaml").write_text("extends: dav2201")
+    for wrong in (["--trace", "gone/t.json"], ["--trace", "t", "--report", "t"], ["--report", "chip.yaml"]):
+        done = cli("--profile", "chip.yaml", *wrong, cwd=tmp_path)
+        assert (done.returncode, done.stdout) == (2, "")
+    assert (tmp_path / "chip.yaml").read_text() == "extends: dav2201"
+
+
+@on_processes
+@pytest.mark.parametrize(
+    ("switch", "words"), [("perf_trace", "ctrl: DEV_TASK_BUILD at"), ("perf_evt", "EXIT: count 2")]
+)
+def test_the_switches_log(boot, switch, words):
+    log = boot(settings={f"switches.{switch}": True}).run(wide(1), block_dim=1).log
+    assert sum(words in record for record in log) == 1
+
+
+def add_one(out, factor, constant):
+    out += 1
+
+
+def test_tensors_are_dumped_before_and_after(boot, tmp_path):
+    device = boot(dump_tensors=tmp_path / "dumps")
+    graph, tensor = devemu.Graph(), device.tensor(np.arange(3))
+    second, first = (graph.add(add_one, tensor, 2, np.ones(2)) for _ in range(2))
+    graph.add_edge(first, second)
+    device.run(graph)
+    assert {path.stem: np.load(path)[0] for path in (tmp_path / "dumps").iterdir()} == {
+        "round1_leaf1_arg0_in": 0,
+        "round1_leaf1_arg0_out": 1,
+        "round1_leaf0_arg0_in": 1,
+        "round1_leaf0_arg0_out": 2,
+    }
+    with pytest.raises(ValueError, match="tensor_dump is false"):
+        boot(dump_tensors=tmp_path, settings={"switches.tensor_dump": False})
