@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
+from operator import add
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from devemu.machine.trace import Entry
 _AICPU, _CORES = 1, 2  # process ids
 _OFF_CORE = 1000
 """Added to a thread's lane, for the hubs and AICPU leaves that it completes."""
+_FRACTIONS = [f".{each:03}" for each in range(1000)]
 _QUEUES = {
     "ReadyCount_AIC": (Route.AIC, Route.AIC_DIE0, Route.AIC_DIE1),
     "ReadyCount_AIV": (Route.AIV, Route.AIV_DIE0, Route.AIV_DIE1),
@@ -46,6 +48,12 @@ def _events(recordings: Sequence[Recording]) -> Iterator[str]:
         arrows += len(recording.structure.edges)
     if recordings:
         yield from _counters(np.concatenate([each.changes for each in recordings]), origin)
+
+
+def _microseconds(nanoseconds: np.ndarray) -> list[str]:
+    """Much faster than formatting floats."""
+    wholes, parts = np.divmod(nanoseconds, 1000)
+    return list(map(add, map(str, wholes.tolist()), map(_FRACTIONS.__getitem__, parts.tolist())))
 
 
 def _metadata(what: str, process: int, lane: int, **args: object) -> str:
@@ -87,15 +95,16 @@ def _slices(recording: Recording, origin: int) -> Iterator[str]:
     structure, quoted = recording.structure, cache(json.dumps)
     kind, of_round = ("leaf", f',"round":{recording.round}') if recording.round else ("block", "")
     cores = {actor: f',"core":{logical}' for actor, logical in recording.logical_ids.items()}
-    columns = recording.actors, recording.starts - origin, recording.ends - recording.starts, structure.indices
-    for name, is_unfinished, actor, start, length, index in zip(
-        structure.names, recording.unfinished.tolist(), *(column.tolist() for column in columns), strict=True
+    starts, lengths = _microseconds(recording.starts - origin), _microseconds(recording.ends - recording.starts)
+    columns = (column.tolist() for column in (recording.unfinished, recording.actors, structure.indices))
+    for name, start, length, is_unfinished, actor, index in zip(
+        structure.names, starts, lengths, *columns, strict=True
     ):
         if actor:
             remark = ',"unfinished":true' if is_unfinished else ""
             yield (
-                f'{{"ph":"X","cat":"{kind}","name":{quoted(name)},{_lane(actor)},"ts":{start / 1000},'
-                f'"dur":{length / 1000},"args":{{"{kind}":{index}{of_round}{cores.get(actor, "")}{remark}}}}}'
+                f'{{"ph":"X","cat":"{kind}","name":{quoted(name)},{_lane(actor)},"ts":{start},'
+                f'"dur":{length},"args":{{"{kind}":{index}{of_round}{cores.get(actor, "")}{remark}}}}}'
             )
 
 
@@ -103,8 +112,8 @@ def _arrows(recording: Recording, origin: int, first_id: int) -> Iterator[str]:
     """An arrow's ends belong to the slices that enclose them, so each is set in the middle of its slice."""
     edges, middles = recording.structure.edges, (recording.starts + recording.ends) // 2 - origin
     edges = edges[(recording.actors[edges] > 0).all(axis=1)]
-    pairs = zip(recording.actors.tolist(), middles.tolist(), strict=True)
-    places = [f'"cat":"dependency","name":"dependency",{_lane(actor)},"ts":{time / 1000}}}' for actor, time in pairs]
+    pairs = zip(recording.actors.tolist(), _microseconds(middles), strict=True)
+    places = [f'"cat":"edge","name":"dependency",{_lane(actor)},"ts":{time}}}' for actor, time in pairs]
     for number, (source, target) in enumerate(zip(*edges.T.tolist(), strict=True), first_id + 1):
         yield f'{{"ph":"s","id":{number},{places[source]},\n{{"ph":"f","bp":"e","id":{number},{places[target]}'
 

@@ -42,7 +42,8 @@ def image_of(graph: Graph, profile: Profile, dies_are_served: bool) -> Image:
 def structure_of(graph: Graph, image: Image) -> Structure:
     if "structure" not in graph._images:  # dropped with the image
         position, leaves = np.argsort(image.order), max(1, len(graph))
-        pairs = np.unique(position[graph._sources] * leaves + position[graph._targets])
+        pairs = np.sort(position[graph._sources] * leaves + position[graph._targets])
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
         names, edges = list(map(graph._name, image.order.tolist())), np.stack(np.divmod(pairs, leaves), axis=1)
         graph._images["structure"] = Structure(names, image.order, edges, tuple(graph._phases), len(image.tasks))
     structure: Structure = graph._images["structure"]

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from functools import partial
+from heapq import heappop, heappush
 from typing import TextIO, cast
 
 from greenlet import getcurrent, greenlet
@@ -51,7 +52,10 @@ class SimulationEngine(Engine):
         self._asleep: set[int] = set()
         self._deadlines: dict[int, int] = {}
         """Of the sleepers that have one."""
-        self._ticks = 0
+        self._alarms: list[tuple[int, int]] = []
+        """A heap of the deadlines of those that no ring wakes, with the actors."""
+        self._states = self.system.header.actors
+        self._ticks = self._now = 0
         self._rung: set[int] = set()
         self._current: int | None = None
         self._hub = getcurrent()
@@ -59,7 +63,7 @@ class SimulationEngine(Engine):
         self._stacks: dict[int, str] = {}
 
     def start(self, threads: int) -> None:
-        cores = self.system.profile.cores
+        cores, self._now = self.system.profile.cores, self.system.header.clock
         streams = Streams(self.system)
         all_cores = range(FIRST_CORE, FIRST_CORE + cores.aic + cores.aiv)
         for actor in (CTRL, *range(FIRST_THREAD, FIRST_THREAD + threads), *all_cores):
@@ -108,15 +112,24 @@ class SimulationEngine(Engine):
             self._hub.switch()
 
     def _pause(self, actor: int, why: Wait, deadline: int) -> None:
-        state = self.system.header.actors[actor]
+        state = self._states[actor]
         if actor not in self._rung:
-            state.waits_for, state.deadline = why, deadline
+            state.waits_for = why
             self._runnable.remove(actor)
             self._asleep.add(actor)
             if deadline < NEVER:
                 self._deadlines[actor] = deadline
         self._hub.switch()
         self._rung.discard(actor)
+        state.waits_for = Wait.RUNNING
+
+    def _sleep(self, actor: int, why: Wait, deadline: int) -> None:
+        state = self._states[actor]
+        state.waits_for = why
+        self._runnable.remove(actor)
+        if deadline < NEVER:
+            heappush(self._alarms, (deadline, actor))
+        self._hub.switch()
         state.waits_for = Wait.RUNNING
 
     def _ring(self, actor: int) -> None:
@@ -128,12 +141,16 @@ class SimulationEngine(Engine):
 
     def _advance_clock(self) -> bool:
         """With every actor blocked, jump to the earliest deadline. Return False if there is none."""
-        if not self._deadlines:
+        alarms, deadlines = self._alarms, self._deadlines
+        now = min(alarms[0][0] if alarms else NEVER, min(deadlines.values()) if deadlines else NEVER)
+        if now == NEVER:
             return False
-        header = self.system.header
-        header.clock = now = max(header.clock, min(self._deadlines.values()))
-        for actor in sorted([actor for actor, deadline in self._deadlines.items() if deadline <= now]):
-            self._ring(actor)
+        self._now = self.system.header.clock = now = max(self._now, now)
+        while alarms and alarms[0][0] <= now:
+            self._runnable.append(heappop(alarms)[1])
+        if deadlines:
+            for actor in sorted([actor for actor, deadline in deadlines.items() if deadline <= now]):
+                self._ring(actor)
         return True
 
     def trace_time(self) -> int:
@@ -154,6 +171,7 @@ class SimulationEngine(Engine):
                         each.throw(Halted)
         self._greenlets, self._runnable, self._asleep, self._rung = {}, [], set(), set()
         self._deadlines.clear()
+        self._alarms.clear()
         self._memory.subscribers.clear()
         self._death, self._stacks = None, {}
         self._strategy = copy.deepcopy(self._fresh_strategy)  # so that what follows a reset is repeatable by itself
@@ -180,7 +198,7 @@ class _SimulatedActor(Actor):
         self._engine = engine
 
     def now(self) -> int:
-        return self._engine.system.header.clock
+        return self._engine._now
 
     def wall_clock(self) -> int:
         return time.monotonic_ns()
@@ -190,7 +208,10 @@ class _SimulatedActor(Actor):
 
     def pause(self, why: Wait, deadline: int = NEVER) -> bool:
         self._engine._pause(self.id, why, deadline)
-        return self.now() < deadline
+        return self._engine._now < deadline
+
+    def sleep(self, duration: int, why: Wait = Wait.SLEEP) -> None:
+        self._engine._sleep(self.id, why, self._engine._now + duration)
 
     def ring_self(self) -> None:
         self._engine._ring(self.id)

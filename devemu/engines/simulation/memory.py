@@ -25,13 +25,16 @@ class SimulatedMemory(Memory):
     def counters(self, address: int, length: int) -> Counters:
         return _Counters(self.array(address, length), self.step)
 
+    def write(self, address: int, value: int) -> None:
+        self.words[address >> 3] = value
+        for actor in self.subscribers.get(address, ()):
+            self._ring(actor)
+
     def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int:
         self.step()
         old = self.words[address >> 3]
         if (new := MODIFY[operation](old, *operands)) is not None:
-            self.words[address >> 3] = new
-            for actor in self.subscribers.get(address, ()):
-                self._ring(actor)
+            self.write(address, new)
         return old
 
 
@@ -41,6 +44,7 @@ class _Cell(StepCell):
         self._subscribers = memory.subscribers
         if not memory.can_preempt:  # most steps are a scheduler's polling
             self.load = partial(memory.words.__getitem__, address >> 3)  # type: ignore[method-assign]
+            self.store = partial(memory.write, address)  # type: ignore[method-assign]
 
     def subscribe(self, actor: int, /) -> None:
         self._subscribers[self.address][actor] = None
