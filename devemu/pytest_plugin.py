@@ -28,6 +28,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=["process", "sim"],
         help="the engine of the `device` fixture; repeat it to run each such test on both (default: process)",
     )
+    parser.getgroup("devemu").addoption(
+        "--devemu-check",
+        choices=["error", "warn", "off"],
+        help="the kernel checker; warn reports and carries on (default: error)",
+    )
+    parser.getgroup("devemu").addoption(
+        "--devemu-asc",
+        action="store_true",
+        help="serve `import asc` from devemu, and run tests for Backend.NPU as Backend.Model",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may import asc already."""
+    if early_config.known_args_namespace.devemu_asc:
+        from devemu.asc.serving import serve_asc
+
+        serve_asc()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -43,6 +62,30 @@ def pytest_configure(config: pytest.Config) -> None:
                 load_profile(profile)
         except ValueError as error:
             raise pytest.UsageError(f"--devemu-profile: {error}") from None
+    if config.getoption("devemu_asc") or config.getoption("devemu_check"):
+        _configure_default_device(config)
+
+
+def _configure_default_device(config: pytest.Config) -> None:
+    """For `kernel[blocks](...)` in a test without the `device` fixture."""
+    from devemu.asc.serving import serve_asc
+    from devemu.host.default_device import default
+
+    if config.getoption("devemu_asc"):
+        serve_asc()
+    default.imposed = next(iter(config.getoption("devemu_profile")), None)
+    engine = next(iter(config.getoption("devemu_engine")), "process")
+    default.options = {"check": config.getoption("devemu_check") or "error", "engine": engine}
+    config.add_cleanup(default.close)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("devemu_asc"):
+        from devemu.asc.runtime.config import Backend
+
+        for item in items:
+            parameters = item.callspec.params if hasattr(item, "callspec") else {}
+            parameters.update({name: Backend.Model for name, value in parameters.items() if value is Backend.NPU})
 
 
 def _marked(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
@@ -86,7 +129,7 @@ def device(
     request: pytest.FixtureRequest, _devemu_bench: "Bench", _devemu_profile: Any, _devemu_engine: Any
 ) -> "Iterator[Device]":
     """A ready `devemu.Device`, as after power-on."""
-    keywords = _marked(request.node)
+    keywords = {"check": request.config.getoption("devemu_check") or "error"} | _marked(request.node)
     for keyword, value in (("profile", _devemu_profile), ("engine", _devemu_engine)):
         if isinstance(keywords.get(keyword, []), list | tuple):
             keywords[keyword] = value

@@ -24,6 +24,12 @@ class DataCache:
             self._dirty.add(start)
         return self._lines[start][offset : offset + size]
 
+    def is_stale(self, address: int, size: int) -> bool:
+        start = address - address % self._size
+        if start not in self._lines or start in self._dirty:
+            return False
+        return bool((self.view(address, size, False) != self._gm[address : address + size]).any())
+
     def checksum(self) -> int:
         return hash(tuple(self._lines[start].tobytes() for start in sorted(self._dirty)))
 

@@ -1,13 +1,15 @@
 """The memory-transfer engines: strided copies between a core's memories and GM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from devemu.aicore.block import Block
-from devemu.aicore.pipes import PipeID
+from devemu.aicore.flags import PipeID
 from devemu.aicore.rules import within
-from devemu.aicore.storage import BLOCK, Pointer, Space
+from devemu.aicore.storage import BLOCK, Pointer, Space, Span
 from devemu.machine.records import align
 
 MAX_RUNS = 4095
@@ -30,7 +32,7 @@ class Padding:
     right: int = 0
     """Both in bytes."""
     filler: bytes | None = None
-    """One element. Without it the pads keep what they held."""
+    """One element. Without it the pads are garbage."""
 
 
 def _pipe(target: Pointer, source: Pointer) -> PipeID:
@@ -39,24 +41,47 @@ def _pipe(target: Pointer, source: Pointer) -> PipeID:
     return _PIPES[source.space, target.space]
 
 
-def _runs(block: Block, at: Pointer, runs: int, length: int, pitch: int, gm_alignment: int) -> np.ndarray:
-    span = block.storage.access(at, (runs - 1) * pitch + length, gm_alignment if at.space is Space.GM else BLOCK)
-    return np.ndarray((runs, length), np.uint8, span, 0, (pitch, 1))
+def _runs(block: Block, at: Pointer, runs: int, length: int, pitch: int, gm_alignment: int) -> Span:
+    return block.storage.access(at, length, gm_alignment if at.space is Space.GM else BLOCK, runs, pitch)
 
 
-def _move(block: Block, target: Pointer, source: Pointer, into: np.ndarray, out_of: np.ndarray) -> None:
+def _part(span: Span, offset: int, size: int) -> Span:
+    """Of each run."""
+    return Span(span.pointer + offset, size, span.rows, span.pitch, span.bytes[offset:])
+
+
+def _move(
+    block: Block,
+    target: Span,
+    source: Span,
+    dtype: np.dtype[Any],
+    pads: Sequence[Span] = (),
+    filler: bytes | None = None,
+) -> None:
+    into, out_of = target.runs(), source.runs()
+    goes_out = target.pointer.space is Space.GM
+    combine = block.atomic if goes_out else None
+
     def work() -> None:
-        if source.space is Space.GM:
-            block.polls.before_read(source.address, (len(out_of) - 1) * out_of.strides[0] + out_of.shape[1])
-        into[...] = out_of
-        if target.space is Space.GM:
-            block.core.announce_write()
+        if source.pointer.space is Space.GM:
+            block.polls.before_read(source.pointer.address, len(source.bytes))
+        for pad in pads:
+            if filler is not None:
+                pad.runs()[...] = np.resize(np.frombuffer(filler, np.uint8), pad.size)
+            elif block.hazards:
+                block.hazards.spoil(pad)
+        if combine:
+            block.core.store(into.view(dtype), out_of.view(dtype), combine)
+        elif goes_out:
+            block.core.store(into, out_of, None)
+        else:
+            into[...] = out_of
 
-    block.pipes.issue(_pipe(target, source), work)
+    block.run(_pipe(target.pointer, source.pointer), work, [source], [target, *pads], "atomic" if combine else "move")
 
 
 def copy_blocks(
-    block: Block, target: Pointer, source: Pointer, runs: int, length: int, gaps: tuple[int, int], element: int
+    block: Block, target: Pointer, source: Pointer, runs: int, length: int, gaps: tuple[int, int], dtype: np.dtype[Any]
 ) -> None:
     """`length` and the gaps (the source's, then the target's) count data blocks. A gap follows a run's end."""
     _pipe(target, source)
@@ -64,8 +89,8 @@ def copy_blocks(
     length = BLOCK * within("a run's length in 32-byte blocks", length, 0, MAX_BLOCKS)
     source_gap, target_gap = (BLOCK * within("a gap in 32-byte blocks", gap, 0, MAX_BLOCKS) for gap in gaps)
     if runs and length:
-        out_of = _runs(block, source, runs, length, length + source_gap, element)
-        _move(block, target, source, _runs(block, target, runs, length, length + target_gap, element), out_of)
+        out_of = _runs(block, source, runs, length, length + source_gap, dtype.itemsize)
+        _move(block, _runs(block, target, runs, length, length + target_gap, dtype.itemsize), out_of, dtype)
 
 
 def copy_padded(
@@ -75,13 +100,13 @@ def copy_padded(
     runs: int,
     length: int,
     gaps: tuple[int, int],
-    element: int,
+    dtype: np.dtype[Any],
     padding: Padding,
 ) -> None:
     """`length` and the gap in GM count bytes. In UB each run fills whole data blocks, and the gap counts those."""
     if {source.space, target.space} != {Space.GM, Space.UB}:
         raise TypeError("a padded copy goes between GM and UB")
-    inward = source.space is Space.GM
+    inward, element = source.space is Space.GM, dtype.itemsize
     gm, ub = (source, target) if inward else (target, source)
     gm_gap, ub_gap = gaps if inward else reversed(gaps)
     runs = within("the number of runs", runs, 0, MAX_RUNS)
@@ -97,10 +122,8 @@ def copy_padded(
     slot = align(left + length + right, BLOCK)
     in_gm = _runs(block, gm, runs, length, length + gm_gap, 1)
     in_ub = _runs(block, ub, runs, slot, slot + BLOCK * ub_gap, 1)
-    if not inward:
-        _move(block, target, source, in_gm, in_ub[:, :length])
-        return
-    if padding.filler is not None:
-        filled = np.resize(np.frombuffer(padding.filler, np.uint8), slot)
-        block.pipes.issue(PipeID.PIPE_MTE2, lambda: np.copyto(in_ub, filled))
-    _move(block, target, source, in_ub[:, left : left + length], in_gm)
+    if inward:
+        pads = [pad for pad in (_part(in_ub, 0, left), _part(in_ub, left + length, slot - left - length)) if pad.size]
+        _move(block, _part(in_ub, left, length), in_gm, dtype, pads, padding.filler)
+    else:
+        _move(block, in_gm, _part(in_ub, 0, length), dtype)

@@ -5,8 +5,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal, NoReturn
 
+import numpy as np
+
 from devemu.aicore.printer import Printer
 from devemu.machine.events import Event
+from devemu.machine.footprints import FootprintLog
 from devemu.machine.frames import users_line
 from devemu.machine.interface import Actor, Cell
 from devemu.machine.kernels import CheckMode
@@ -27,6 +30,7 @@ class Core:
     printer: Printer
     check: CheckMode
     record: Callable[[Event], None]
+    log: FootprintLog
     id: int = -1
     """Its logical id in the current launch."""
 
@@ -37,6 +41,18 @@ class Core:
     def announce_write(self) -> None:
         """After writing GM."""
         self.header.gm_writes.fetch_add(1)
+
+    def store(self, gm: np.ndarray, values: np.ndarray, combine: np.ufunc | None) -> None:
+        """Into GM, plainly or through the atomic unit."""
+        if combine is None:
+            gm[...] = values
+        else:
+            lock = self.header.atomic_unit
+            while lock.compare_exchange(0, 1):
+                self.actor.wait_until(lambda held: not held, lock, why=Wait.QUEUE_LOCK)
+            combine(gm, values, out=gm)
+            lock.store(0)
+        self.announce_write()
 
     def _note_plight(self, plight: str, site: str = "") -> None:
         """Before a kernel's wait: what to tell the user if it never ends."""

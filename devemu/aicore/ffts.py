@@ -3,11 +3,13 @@
 Each core counts the signals that it has sent. A signal is complete once all of its senders have reached that count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 
+from devemu.aicore.checker.outside import Outside
 from devemu.aicore.core import Core
 from devemu.aicore.rules import RuleError
+from devemu.machine.frames import Site
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import FLAG_IDS
 from devemu.machine.waits import Wait
@@ -30,9 +32,10 @@ class SyncCoreType(IntEnum):
 
 
 class CrossCore:
-    def __init__(self, core: Core, geometry: Geometry | None) -> None:
+    def __init__(self, core: Core, geometry: Geometry | None, outside: Outside | None) -> None:
         """Without a geometry this is a graph's leaf, and the sync unit counts every core of the chip."""
         self._core = core
+        self._outside = outside
         self._records = records = core.header.ffts.cores
         self._stride = records[0].size // 8
         self._counts = core.header.memory.counters(records[0].address, self._stride * len(records))
@@ -43,6 +46,7 @@ class CrossCore:
         aivs = range(chip_aics, chip_aics + wave * geometry.aivs * step, step)
         cluster = core.number if core.kind == "aic" else (core.number - chip_aics) // 2
         pair = [each for each in (chip_aics + 2 * cluster, chip_aics + 2 * cluster + 1) if each in aivs]
+        self._cluster = cluster
         cube = [cluster] * geometry.aics
         # For each mode: whose signals this core waits for. They are also those whom its own signals reach.
         self._peers: dict[Mode, Sequence[int]] = {
@@ -53,7 +57,10 @@ class CrossCore:
         # Blocks of a later wave cannot signal before this one's have ended.
         self._all_resident = geometry.blocks == wave
 
-    def signal(self, mode: Mode, flag: int) -> None:
+    def signal(self, mode: Mode, flag: int, pipe: int = 0, site: Site | None = None) -> None:
+        if self._outside:
+            number = self._counts.load(self._at(self._core.number, mode, flag)) + 1
+            self._outside.signal(self._channel(mode, flag, number, self._core.kind == "aic"), pipe, site)
         sent = self._counts.fetch_add(self._at(self._core.number, mode, flag), 1) + 1
         if mode is not Mode.SAME_KIND or self._completed(mode, flag) >= sent:
             for peer in self._peers[mode]:
@@ -73,6 +80,23 @@ class CrossCore:
         if flag <= LAST_USER_FLAG and (count := pending()) > _MOST_PENDING:
             raise RuleError("limit-exceeded", f"cross-core flag {flag} has {count} signals; it holds {_MOST_PENDING}")
         own.consumed[flag] = wanted
+        if self._outside:
+            self._outside.waited(*self._channels_consumed(flag, wanted))
+
+    def _channel(self, mode: Mode, flag: int, number: int, from_aic: bool) -> Hashable:
+        """Names the signals that complete together."""
+        scope = None if mode is Mode.SAME_KIND else self._cluster
+        return "flag" if flag <= LAST_USER_FLAG else "barrier", flag, int(mode), scope, from_aic, number
+
+    def _channels_consumed(self, flag: int, wanted: int) -> list[Hashable]:
+        """Where one flag is used in several modes, their order is unknown, so the latest of each counts."""
+        is_aic = self._core.kind == "aic"
+        completed = {mode: min(self._completed(mode, flag), wanted) for mode in Mode}
+        return [
+            self._channel(mode, flag, number, is_aic != (mode is Mode.CLUSTER))
+            for mode, number in completed.items()
+            if number
+        ]
 
     def sync_all(self, members: SyncCoreType) -> None:
         """A core of a kind that is no member passes through."""

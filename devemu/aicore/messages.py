@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from devemu.aicore.checker.outside import Outside
 from devemu.aicore.core import Core
 from devemu.aicore.rules import RuleError, within
 from devemu.machine.kernels import Geometry
@@ -10,12 +11,13 @@ from devemu.machine.waits import Wait
 
 
 class Messages:
-    def __init__(self, core: Core, geometry: Geometry | None) -> None:
+    def __init__(self, core: Core, geometry: Geometry | None, outside: Outside | None) -> None:
         if core.profile.kernel.matmul_aicore:
             raise RuleError("limit-exceeded", "this architecture has no message ring (kernel.matmul_aicore)")
         if not geometry or not geometry.is_mix:
             raise RuntimeError("messages need a kernel of type MIX_AIC_1_1 or MIX_AIC_1_2")
         self._core = core
+        self._outside = outside
         self._aivs = geometry.aivs
         self._slots = core.profile.kernel.message_slots
         # Counts only grow, so what earlier blocks sent is simply behind us.
@@ -26,17 +28,52 @@ class Messages:
             raise RuntimeError("only a vector core sends messages and waits for replies")
         return self._core.header.messages[self._core.number]
 
+    @property
+    def open(self) -> int:
+        """How many requests have a reply that is still to be collected."""
+        return self._own_ring().requested.load() - self._collected
+
+    @property
+    def next_slot(self) -> int:
+        return self._own_ring().requested.load() % self._slots
+
+    def sender(self, sub_block: int) -> int:
+        """The number of one of this cube core's vector cores."""
+        return (
+            self._core.profile.cores.aic + 2 * self._core.number + within("the sub-block", sub_block, 0, self._aivs - 1)
+        )
+
+    def next_client(self, sub_blocks: list[int]) -> int:
+        """Wait until one of those has a request."""
+        rings = [self._core.header.messages[self.sender(each)] for each in sub_blocks]
+
+        def asking(*requested: int) -> list[int]:
+            return [
+                each
+                for each, ring, count in zip(sub_blocks, rings, requested, strict=True)
+                if ring.answered.load() < count
+            ]
+
+        self._core.wait_until(
+            asking, *(ring.requested for ring in rings), why=Wait.MESSAGE, plight="a request for a matmul"
+        )
+        return asking(*(ring.requested.load() for ring in rings))[0]
+
     def send(self, word: int) -> None:
         """A slot stays taken until its reply has been collected."""
         ring = self._own_ring()
         sent = ring.requested.load()
         within("the number of open messages", sent - self._collected + 1, 1, self._slots, "kernel.message_slots")
         ring.slots[sent % self._slots] = word
+        if self._outside:
+            self._outside.signal(("request", ring.address, sent))
         ring.requested.store(sent + 1)
 
     def await_reply(self) -> int:
         ring = self._own_ring()
         self._core.wait_until(self._collected.__lt__, ring.answered, why=Wait.MESSAGE, plight="its cube core's reply")
+        if self._outside:
+            self._outside.waited(("reply", ring.address, self._collected))
         self._collected += 1
         return ring.slots[(self._collected - 1) % self._slots]
 
@@ -44,11 +81,14 @@ class Messages:
         core = self._core
         if core.kind != "aic":
             raise RuntimeError("only a cube core serves messages")
-        sender = core.profile.cores.aic + 2 * core.number + within("the sub-block", sub_block, 0, self._aivs - 1)
-        ring = core.header.messages[sender]
+        ring = core.header.messages[self.sender(sub_block)]
         answered = ring.answered.load()
         core.wait_until(
             answered.__lt__, ring.requested, why=Wait.MESSAGE, plight=f"a message from sub-block {sub_block}"
         )
+        if self._outside:
+            self._outside.waited(("request", ring.address, answered))
         ring.slots[answered % self._slots] = handler(ring.slots[answered % self._slots]) or 0
+        if self._outside:
+            self._outside.signal(("reply", ring.address, answered))
         ring.answered.store(answered + 1)

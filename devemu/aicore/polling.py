@@ -1,14 +1,13 @@
 """Telling when a kernel only polls GM, so that it can sleep instead of starving the cores beside it."""
 
-import dis
-import functools
 from collections.abc import Hashable
-from types import CodeType
 
 import numpy as np
 
 from devemu.aicore.cache import DataCache
 from devemu.aicore.core import Core
+from devemu.aicore.loops import is_in_a_while_loop
+from devemu.aicore.rules import RuleError
 from devemu.aicore.storage import Storage
 from devemu.machine.frames import live_users_frames
 from devemu.machine.waits import Wait
@@ -42,22 +41,26 @@ class PollWatch:
             return
         self._repeats += 1
         if not self._repeats % _READS_PER_LOOK:
-            self._look(through_cache)
+            self._look(through_cache, through_cache and self._cache.is_stale(address, size))
 
     def _content(self, address: int, size: int) -> bytes:
         return self._storage.block[address : address + size].tobytes()
 
-    def _look(self, through_cache: bool) -> None:
+    def _look(self, through_cache: bool, is_stale: bool) -> None:
         core = self._core
         frames = tuple((frame.f_lasti, *map(_snapshot, frame.f_locals.values())) for frame in live_users_frames())
         state = hash(frames), self._storage.checksum(), self._cache.checksum()
-        if state not in self._states or _only_in_for_loops():
+        if state not in self._states or not is_in_a_while_loop():
             if len(self._states) < _MOST_STATES:
                 self._states.add(state)
             core.actor.ring_self()  # it may be polling and counting, so let the others run
             core.actor.pause(Wait.RUNNING)
             return
         self._states.clear()
+        if is_stale and core.check != "off":  # even `warn` cannot carry on: the loop would never end
+            raise RuleError(
+                "stale-cache", "this loop polls a cached value that has changed in GM\nFix: call dcci in the loop."
+            )
         hint = "; get_value sees it only after dcci, on both sides" if through_cache else ""
         core.header.gm_pollers.fetch_add(1)
         core.wait_until(
@@ -74,20 +77,3 @@ def _snapshot(value: object) -> Hashable:
         return value.tobytes() if value.nbytes <= _LARGEST_SPAN else id(value)
     is_plain = isinstance(value, int | float | np.generic | str | list | tuple | dict | set)
     return repr(value if is_plain else getattr(value, "__dict__", None))
-
-
-def _only_in_for_loops() -> bool:
-    """Such loops end by themselves, and their iterators hide how far they have come."""
-    return not any(frame.f_lasti in span for frame in live_users_frames() for span in _while_loops(frame.f_code))
-
-
-@functools.cache
-def _while_loops(code: CodeType) -> list[range]:
-    """The offsets of each loop that jumps back to something other than an iterator."""
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    return [
-        range(jump.argval, jump.offset + 1)
-        for jump in instructions
-        if "JUMP_BACKWARD" in jump.opname
-        and next(each for each in instructions if each.offset >= jump.argval).opname != "FOR_ITER"
-    ]

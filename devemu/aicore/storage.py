@@ -4,11 +4,13 @@ import functools
 import zlib
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
 from devemu.aicore.core import Core
 from devemu.aicore.rules import Checker, RuleError
+from devemu.machine.frames import Site, quote_lines, users_site
 from devemu.machine.layout import Regions
 
 BLOCK = 32
@@ -26,16 +28,42 @@ class Space(Enum):
     L0C = "l0c"
     BT = "bt"
 
+    __hash__ = object.__hash__  # Enum's own is slow
 
-@dataclass(frozen=True, slots=True)
-class Pointer:
+
+@dataclass(eq=False, slots=True)
+class Extent:
+    """The tensor or buffer that a pointer was derived from."""
+
+    start: int
+    stop: int
+    name: str = ""
+    taken_away: tuple[str, Site] | None = None
+    """What has ended the kernel's right to use it, and where."""
+    is_used: bool = False
+
+
+class Pointer(NamedTuple):
     space: Space
     address: int
-    allocation: range = range(0)
-    """In GM: the bytes of the tensor that it was derived from."""
+    extent: Extent | None = None
 
-    def __add__(self, offset: int) -> "Pointer":
-        return Pointer(self.space, self.address + offset, self.allocation)
+    def __add__(self, offset: int) -> "Pointer":  # type: ignore[override]
+        return Pointer(self.space, self.address + offset, self.extent)
+
+
+class Span(NamedTuple):
+    """An operand: runs of equal size, a pitch apart."""
+
+    pointer: Pointer
+    size: int
+    rows: int
+    pitch: int
+    bytes: np.ndarray
+    """From the first to the last."""
+
+    def runs(self) -> np.ndarray:
+        return np.ndarray((self.rows, self.size), np.uint8, self.bytes, 0, (self.pitch, 1))
 
 
 @functools.cache
@@ -56,31 +84,44 @@ class Storage:
         size: int = getattr(self._core.profile.memory, space.value)
         return size
 
-    def access(self, at: Pointer, size: int, alignment: int = 1) -> np.ndarray:
+    def access(self, at: Pointer, size: int, alignment: int = 1, rows: int = 1, pitch: int = 0) -> Span:
         """The bytes themselves, once the rules allow them."""
-        start, end = at.address, at.address + size
+        space, start, extent = at
+        end = start + (rows - 1) * pitch + size
         if start % alignment:
-            offset = start - at.allocation.start
-            self._checker.complain("misaligned", f"{at.space.name} offset {offset} is not a multiple of {alignment}")
-        if at.space is Space.GM:
-            if size and not at.allocation.start <= start <= end <= at.allocation.stop:
-                self._overrun(at, size)
-            return self.block[start:end]
-        memory = self._on_chip.get(at.space)
-        if memory is None:
-            memory = self._on_chip[at.space] = self._power_up(at.space)
-        if not 0 <= start <= end <= len(memory):
-            raise RuleError("out-of-bounds", f"bytes {start}..{end} of {at.space.name}, which has {len(memory)}")
-        return memory[start:end]
+            offset = start - extent.start if extent and space is Space.GM else start
+            self._checker.complain("misaligned", f"{space.name} offset {offset} is not a multiple of {alignment}")
+        if space is Space.GM:
+            memory = self.block
+        else:
+            memory = self._on_chip.get(space)  # type: ignore[assignment]
+            if memory is None:
+                memory = self._on_chip[space] = self._power_up(space)
+            if size and not 0 <= start <= end <= len(memory):
+                raise RuleError("out-of-bounds", f"bytes {start}..{end} of {space.name}, which has {len(memory)}")
+        if extent and size:
+            extent.is_used = True
+            if extent.taken_away or not extent.start <= start <= end <= extent.stop:
+                self._trespass(at, extent, end)
+        return Span(at, size, rows, pitch, memory[start:end])
 
     def checksum(self) -> int:
         """Of all that is on the chip."""
         return sum(zlib.crc32(memory.data) for memory in self._on_chip.values())
 
-    def _overrun(self, at: Pointer, size: int) -> None:
-        offset, regions = at.address - at.allocation.start, Regions.of(self._core.profile)
-        message = f"bytes {offset}..{offset + size} of a tensor in GM that has {len(at.allocation)}"
-        if not regions.gm <= at.address <= regions.end - size:
+    def _trespass(self, at: Pointer, extent: Extent, end: int) -> None:
+        if extent.taken_away:
+            what, site = extent.taken_away
+            here = users_site()
+            self._checker.complain(
+                "queue-misuse", f"{extent.name} is used after {what}\n{quote_lines(site, here)}", here
+            )
+        if extent.start <= at.address <= end <= extent.stop:
+            return
+        area = f"bytes {at.address - extent.start}..{end - extent.start}"
+        message = f"{area} of {extent.name or 'a tensor'} in {at.space.name}, which has {extent.stop - extent.start}"
+        regions = Regions.of(self._core.profile)
+        if at.space is Space.GM and not regions.gm <= at.address <= end <= regions.garbage:
             raise RuleError("out-of-bounds", message)
         self._checker.complain("out-of-bounds", message)
 

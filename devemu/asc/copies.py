@@ -3,12 +3,16 @@
 import operator
 from dataclasses import dataclass
 
+import numpy as np
+
 from devemu.aicore.block import this_block
 from devemu.aicore.copies import Padding, copy_blocks, copy_padded
 from devemu.aicore.rules import within
 from devemu.aicore.storage import BLOCK, Space
+from devemu.asc.cube import Nd2NzParams, copy_nd_to_nz
 from devemu.asc.dtypes import DataType
 from devemu.asc.tensors import BaseTensor, GlobalAddress
+from devemu.machine.frames import quote_lines, users_site
 
 
 @dataclass
@@ -62,18 +66,33 @@ def _element_size(dst: object, src: object) -> int:
 def data_copy(
     dst: BaseTensor,
     src: BaseTensor,
-    count: int | DataCopyParams | None = None,
-    *,
+    count: int | DataCopyParams | Nd2NzParams | None = None,
+    *others: object,
     repeat_params: DataCopyParams | None = None,
+    intri_params: DataCopyParams | Nd2NzParams | None = None,
+    **unknown: object,
 ) -> None:
     """A count of elements is rounded down to whole 32-byte blocks."""
-    element, how = _element_size(dst, src), repeat_params or count
+    element, how = _element_size(dst, src), repeat_params or intri_params or count
+    if others or unknown:
+        raise NotImplementedError("devemu does not implement data_copy with slices or enhanced parameters")
+    if isinstance(how, Nd2NzParams):
+        return copy_nd_to_nz(dst, src, how)
     if how is None or isinstance(how, DataCopyExtParams):
         raise TypeError("data_copy needs a count or DataCopyParams; DataCopyExtParams are for data_copy_pad")
     if not isinstance(how, DataCopyParams):
-        how = DataCopyParams(1, operator.index(how) * element // BLOCK)
+        blocks, tail = divmod(operator.index(how) * element, BLOCK)
+        if tail and blocks >= 0:
+            _warn_of_tail(blocks * BLOCK, tail)
+        how = DataCopyParams(1, blocks)
     gaps = how.src_stride, how.dst_stride
-    copy_blocks(this_block(), dst._pointer, src._pointer, how.block_count, how.block_len, gaps, element)
+    return copy_blocks(this_block(), dst._pointer, src._pointer, how.block_count, how.block_len, gaps, dst.dtype._numpy)
+
+
+def _warn_of_tail(copied: int, tail: int) -> None:
+    headline = f"data_copy moves {copied} of {copied + tail} bytes: it rounds down to whole {BLOCK}-byte blocks"
+    fix = "use data_copy_pad, which is exact to the byte"
+    this_block().checker.warn("lost-tail", f"{headline}\n{quote_lines(users_site())}\nFix: {fix}.")
 
 
 def data_copy_pad(
@@ -89,7 +108,30 @@ def data_copy_pad(
         filler = dst.dtype._scalar(pad_params.padding_value).tobytes() if pad_params.is_pad else None
         padding = Padding(pad_params.left_padding * element, pad_params.right_padding * element, filler)
     gaps = how.src_stride, how.dst_stride
-    copy_padded(this_block(), dst._pointer, src._pointer, how.block_count, how.block_len, gaps, element, padding)
+    copy_padded(
+        this_block(), dst._pointer, src._pointer, how.block_count, how.block_len, gaps, dst.dtype._numpy, padding
+    )
+
+
+def _set_atomic(combine: np.ufunc | None) -> None:
+    this_block().atomic = combine
+
+
+def set_atomic_add(dtype: DataType | None = None) -> None:
+    """From here on, what goes out to GM is added to what is there, in the type of the copy."""
+    _set_atomic(np.add)
+
+
+def set_atomic_max(dtype: DataType | None = None) -> None:
+    _set_atomic(np.maximum)
+
+
+def set_atomic_min(dtype: DataType | None = None) -> None:
+    _set_atomic(np.minimum)
+
+
+def set_atomic_none() -> None:
+    _set_atomic(None)
 
 
 Operand = BaseTensor | GlobalAddress
@@ -99,7 +141,15 @@ def _raw_copy(dst: Operand, src: Operand, source: Space, runs: int, length: int,
     target = Space.UB if source is Space.GM else Space.GM
     if (src._pointer.space, dst._pointer.space) != (source, target):
         raise TypeError(f"this intrinsic copies from {source.name} to {target.name}")
-    copy_blocks(this_block(), dst._pointer, src._pointer, runs, length, gaps, 1)
+    copy_blocks(
+        this_block(),
+        dst._pointer,
+        src._pointer,
+        runs,
+        length,
+        gaps,
+        dst.dtype._numpy if this_block().atomic else np.dtype(np.uint8),
+    )
 
 
 def copy_gm_to_ubuf(

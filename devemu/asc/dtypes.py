@@ -1,19 +1,21 @@
 """Element types."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 _SIZES = {f"{kind}{bits}": bits // 8 for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
-_SIZES |= {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+_SIZES |= {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "int1": 1, "void": 0}
 
 
+@functools.cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes
 
         name = ml_dtypes.bfloat16.__name__  # importing it has registered the name
-    return np.dtype(name)
+    return np.dtype({"int1": "int8"}.get(name, name))
 
 
 class DataType:
@@ -30,6 +32,12 @@ class DataType:
 
     def is_int(self) -> bool:
         return "int" in self.name
+
+    def is_numeric(self) -> bool:
+        return not self.is_void()
+
+    def is_void(self) -> bool:
+        return self.name == "void"
 
     def is_unsigned(self) -> bool:
         return self.name.startswith("u")
@@ -70,3 +78,10 @@ uint8, uint16, uint32, uint64 = (DataType(f"uint{bits}") for bits in (8, 16, 32,
 float16, float32, float64 = (DataType(f"float{bits}") for bits in (16, 32, 64))
 bfloat16 = DataType("bfloat16")
 half, float_, double, int_ = float16, float32, float64, int32
+void = DataType("void")
+
+
+class KnownTypes:
+    vars().update({name: each for name, each in globals().items() if isinstance(each, DataType)})
+    int1 = bit = DataType("int1")
+    bool_ = int8

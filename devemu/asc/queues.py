@@ -1,16 +1,19 @@
 """TQue and TBuf: buffers, and the flags that hand them from pipe to pipe. They move no data."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from devemu.aicore.block import this_block
+from devemu.aicore.flags import PIPES_OF, HardEvent
 from devemu.aicore.rules import RuleError
-from devemu.asc.dtypes import DataType, checked
-from devemu.asc.enums import HardEvent, TPosition
-from devemu.asc.sync import set_flag, wait_flag
-from devemu.asc.tensors import LocalTensor
+from devemu.aicore.storage import Extent, Pointer
+from devemu.asc.dtypes import DataType
+from devemu.asc.enums import TPosition
+from devemu.asc.tensors import LocalTensor, ShapeInfo
+from devemu.machine.frames import Site, users_site
 from devemu.machine.waits import Wait
 
 # The pipe that fills a buffer at each position, and the one that empties it.
@@ -35,13 +38,27 @@ class Buffer:
     position: TPosition
     address: int
     length: int
+    made_at: Site
     state: State = State.FREE
     flag: tuple[HardEvent, int] | None = None
     """Set, and to be waited for by its next user."""
+    taken_at: Site | None = None
     _user_tag: int = 0
 
-    def tensor(self, dtype: DataType) -> LocalTensor:
-        tensor = LocalTensor(dtype, self.position, self.address, self.length // checked(dtype).sizeof())
+    def __post_init__(self) -> None:
+        self._name = f"the {self.position.name} buffer of line {self.made_at[1]}"
+        self.lease = self.new_lease()
+        """What its tensors may touch, from one alloc_tensor to the next."""
+
+    def new_lease(self) -> Extent:
+        return Extent(self.address, self.address + self.length, self._name)
+
+    def tensor(self, dtype: DataType, offset: int = 0, size: int | None = None) -> LocalTensor:
+        if isinstance(dtype, LocalTensor):
+            raise NotImplementedError("devemu does not implement the in-place forms of alloc_tensor and deque")
+        tensor = LocalTensor(dtype, self.position)
+        tensor._pointer = Pointer(tensor._pointer.space, self.address + offset, self.lease)
+        tensor._bytes = self.length - self.length % dtype.sizeof() if size is None else size * dtype.sizeof()
         tensor._buffer = self
         return tensor
 
@@ -70,16 +87,28 @@ class TBuf(BufferOwner):
     def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
         super().__init__(pos)
 
-    def get(self, dtype: DataType, len: int | None = None) -> LocalTensor:
-        return self._buffers[0].tensor(dtype) if len is None else self.get_with_offset(len, 0, dtype)
+    def get(self, dtype: DataType, len: int | None = None, shape: Iterable[int] | None = None) -> LocalTensor:
+        tensor = self.get_with_offset(len, 0, dtype) if len else self._buffers[0].tensor(dtype)
+        if shape is not None:
+            tensor.set_shape_info(ShapeInfo(shape))
+        return tensor
+
+    def alloc_tensor(self, dtype: DataType) -> LocalTensor:
+        return self.get(dtype)
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """The buffer stays this TBuf's."""
+        if tensor._buffer is not self._buffers[0]:
+            raise RuleError("queue-misuse", "this tensor did not come from this TBuf")
 
     def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
         """`size` is in elements and `buf_offset` in bytes."""
+        size, buf_offset = int(size), int(buf_offset)
         buffer, end = self._buffers[0], buf_offset + size * dtype.sizeof()
         this_block().expect(
             end <= buffer.length, f"bytes {buf_offset}..{end} of a TBuf of {buffer.length}", "out-of-bounds"
         )
-        return LocalTensor(dtype, self._position, buffer.address + buf_offset, size)
+        return buffer.tensor(dtype, buf_offset, size)
 
 
 class TQueBind(BufferOwner):
@@ -109,6 +138,7 @@ class TQueBind(BufferOwner):
         for _ in buffers:
             buffer, self._turn = buffers[self._turn], (self._turn + 1) % len(buffers)
             if buffer.state is State.FREE:
+                buffer.lease, buffer.taken_at = buffer.new_lease(), users_site()
                 return self._take(buffer, State.OCCUPIED, dtype)
         this_block().expect(False, f"alloc_tensor: all {len(buffers)} buffers are in use; is a free_tensor missing?")
         return this_block().core.hang(Wait.FREE_BUFFER, Wait.FREE_BUFFER.text)
@@ -121,6 +151,8 @@ class TQueBind(BufferOwner):
         expect(self.vacant_in_que(), f"enque beyond the queue's depth of {self._depth}")
         self._hand_on(buffer, State.ENQUEUED, self._forward)
         self._queued.append(buffer)
+        if not this_block().compilation.insert_sync:
+            buffer.lease.taken_away = "enque, and before deque", users_site()
 
     def deque(self, dtype: DataType) -> LocalTensor:
         if not self._queued:
@@ -134,6 +166,7 @@ class TQueBind(BufferOwner):
         if buffer in self._queued:
             self._queued.remove(buffer)
         self._hand_on(buffer, State.FREE, self._reverse)
+        buffer.lease.taken_away = "free_tensor", users_site()
 
     def free_all_event(self) -> None:
         """Consume the flags that free_tensor has left, and return their ids."""
@@ -161,7 +194,7 @@ class TQueBind(BufferOwner):
 
     def _take(self, buffer: Buffer, state: State, dtype: DataType) -> LocalTensor:
         self._await(buffer)
-        buffer.state = state
+        buffer.state, buffer.lease.taken_away = state, None
         return buffer.tensor(dtype)
 
     def _hand_on(self, buffer: Buffer, state: State, event: HardEvent | None) -> None:
@@ -169,13 +202,13 @@ class TQueBind(BufferOwner):
         buffer.state = state
         if event is not None:
             buffer.flag = event, self._tpipe.alloc_event_id(event)
-            set_flag(*buffer.flag)
+            this_block().pipes.set_flag(*PIPES_OF[event], buffer.flag[1], by_queue=True)
 
     def _await(self, buffer: Buffer) -> None:
         if buffer.flag:
             event, number = buffer.flag
             buffer.flag = None
-            wait_flag(event, number)
+            this_block().pipes.wait_flag(*PIPES_OF[event], number)
             self._tpipe.release_event_id(number, event)
 
 

@@ -4,16 +4,16 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from devemu.aicore.block import this_block
+from devemu.aicore.block import Block, this_block
 from devemu.aicore.ffts import LAST_USER_FLAG, Mode, SyncCoreType
-from devemu.aicore.pipes import PipeID
+from devemu.aicore.flags import PIPES_OF, HardEvent, PipeID
 from devemu.aicore.rules import within
 from devemu.aicore.storage import BLOCK, Space
-from devemu.asc.copies import data_copy
 from devemu.asc.dtypes import int32
-from devemu.asc.enums import PIPES_OF, CacheLine, DcciDst, HardEvent
+from devemu.asc.enums import CacheLine, DcciDst, MemDsbT
 from devemu.asc.system import get_block_idx
 from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, LocalTensor
+from devemu.machine.frames import users_site
 from devemu.machine.waits import Wait
 
 _SLOT = BLOCK // 4
@@ -21,16 +21,26 @@ _SLOT = BLOCK // 4
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     source, target = PIPES_OF[event]
-    this_block().pipes.set_flag(source, target, event_id)
+    if not (block := this_block()).compilation.insert_sync:
+        block.pipes.set_flag(source, target, event_id)
 
 
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     source, target = PIPES_OF[event]
-    this_block().pipes.wait_flag(source, target, event_id)
+    if not (block := this_block()).compilation.insert_sync:
+        block.pipes.wait_flag(source, target, event_id)
 
 
 def pipe_barrier(pipe: PipeID) -> None:
-    this_block().pipes.barrier(PipeID(pipe))
+    if pipe == PipeID.PIPE_ALL:
+        this_block().drain()
+    else:
+        this_block().pipes.barrier(PipeID(pipe))
+
+
+def data_sync_barrier(arg0: MemDsbT) -> None:
+    """Waits for the scalar unit's accesses, which are complete here as soon as they are made."""
+    MemDsbT(arg0)
 
 
 def dcci(dst: BaseTensor | GlobalAddress, scope: CacheLine = CacheLine.SINGLE_CACHE_LINE) -> None:
@@ -38,7 +48,7 @@ def dcci(dst: BaseTensor | GlobalAddress, scope: CacheLine = CacheLine.SINGLE_CA
     if not isinstance(dst, BaseTensor | GlobalAddress) or dst._pointer.space is not Space.GM:
         raise TypeError("the data cache holds only GM: dcci needs a GlobalTensor or a GlobalAddress")
     whole = CacheLine(scope) is CacheLine.ENTIRE_DATA_CACHE
-    this_block().cache.clean_and_invalidate(None if whole else dst._pointer.address)
+    this_block().write_back(None if whole else dst._pointer.address)
 
 
 def data_cache_clean_and_invalid(
@@ -54,7 +64,7 @@ def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     """Mode 0 signals all cores of this kind, 1 this cluster's vector cores, and 2 the cluster's other kind."""
     block = this_block()
     flag, mode = within("the flag id", flag_id, 0, LAST_USER_FLAG), Mode(within("the mode", mode_id, 0, 2))
-    block.pipes.issue(PipeID(pipe), partial(block.cross_core.signal, mode, flag))
+    block.pipes.issue(PipeID(pipe), partial(block.cross_core.signal, mode, flag, int(pipe), users_site()))
 
 
 def cross_core_wait_flag(flag_id: int, mode_id: int = 0, pipe: PipeID = PipeID.PIPE_S) -> None:
@@ -72,21 +82,30 @@ def sync_all(
     if isinstance(gm_workspace, bool):
         return sync_all(is_aiv_only=gm_workspace)
     block = this_block()
-    block.pipes.drain()
+    block.drain()
     if gm_workspace is None:
         block.cross_core.sync_all(SyncCoreType.AIVOnly if is_aiv_only else SyncCoreType.Mix)
     elif ub_workspace is None or gm_workspace.dtype != int32 or ub_workspace.dtype != int32:
         raise TypeError("the soft sync_all needs two int32 workspaces, one in GM and one in UB")
     elif block.core.kind == "aiv":
-        cores, own = used_cores or block.count * block.sub_blocks, get_block_idx() * _SLOT
-        data_copy(ub_workspace, gm_workspace[own], _SLOT)
-        generation = ub_workspace.get_value(0) + 1
-        ub_workspace.set_value(0, generation)
-        data_copy(gm_workspace[own], ub_workspace, _SLOT)
-        counts = gm_workspace._elements(cores * _SLOT, alignment=4)[::_SLOT]
-        _await_gm(lambda: counts.min() >= generation, cores)
-        data_copy(ub_workspace, gm_workspace, cores * _SLOT)
+        _meet_in_gm(block, gm_workspace, ub_workspace, int(used_cores) or block.count * block.sub_blocks)
     return None
+
+
+def _meet_in_gm(block: Block, gm_workspace: GlobalTensor, ub_workspace: LocalTensor, cores: int) -> None:
+    """Each core counts its arrivals in its own slot. The library orders these accesses, so they are not checked."""
+    counts, seen = gm_workspace._elements(cores * _SLOT, alignment=4), ub_workspace._elements(cores * _SLOT)
+    own = gm_workspace[get_block_idx() * _SLOT]._elements(1, alignment=4)
+    generation = int(own[0]) + 1
+    channel = "soft barrier", gm_workspace._pointer.address, generation
+    if block.outside:
+        block.outside.signal(channel)
+    own[0] = generation
+    block.core.announce_write()
+    _await_gm(lambda: counts[::_SLOT].min() >= generation, cores)
+    seen[:] = counts
+    if block.outside:
+        block.outside.waited(channel)
 
 
 def _await_gm(holds: Callable[[], object], members: int) -> None:
@@ -107,7 +126,7 @@ def syncall(
     """PTO's SYNCALL: hard, or soft on one counter in a zeroed 64-byte `workspace`. It flushes no cache."""
     block, members = this_block(), SyncCoreType(members)
     core = block.core
-    block.pipes.drain()
+    block.drain()
     if workspace is None:
         if core.profile.arch == 2201 and block.ffts_base != core.header.ffts.address:
             core.hang(Wait.SYNCALL, "the sync unit: first call set_ffts_base_addr with Device.ffts_address")
@@ -116,12 +135,18 @@ def syncall(
     if members is (SyncCoreType.AIVOnly if core.kind == "aic" else SyncCoreType.AICOnly):
         return
     aics, aivs = (block.geometry.aics, block.geometry.aivs) if block.geometry else (1, 0)
-    count = used_cores or block.count * max(1, (aivs, aics, aics + aivs)[members])
+    count = int(used_cores) or block.count * max(1, (aivs, aics, aics + aivs)[members])
     block.storage.access(workspace._pointer, 8, 8)
     counter = core.header.memory.counters(workspace._pointer.address, 1)
-    target = (counter.fetch_add(0, 1) // count + 1) * count
+    generation = counter.load(0) // count  # it cannot move on before this core has arrived
+    channel = "soft barrier", workspace._pointer.address, generation
+    if block.outside:
+        block.outside.signal(channel)
+    counter.fetch_add(0, 1)
     core.announce_write()
-    _await_gm(lambda: counter.load(0) >= target, count)
+    _await_gm(lambda: counter.load(0) >= (generation + 1) * count, count)
+    if block.outside:
+        block.outside.waited(channel)
 
 
 def send_message(word: int) -> None:

@@ -1,43 +1,64 @@
 """What a block can learn about itself and its core, and how it prints."""
 
 import builtins
+from enum import Enum, auto
 
 from devemu.aicore.block import this_block
 from devemu.aicore.rules import within
 from devemu.aicore.storage import BLOCK
+from devemu.asc.scalars import as_int32
 from devemu.asc.tensors import BaseTensor, ShapeInfo
 
-range = static_range = builtins.range
+static_range = builtins.range
+
+
+class Property(Enum):
+    DEFAULT_C0_SIZE, ONE_BLK_SIZE, TOTAL_L0C_SIZE, TOTAL_L1_SIZE = auto(), auto(), auto(), auto()
+
+
+DEFAULT_C0_SIZE, ONE_BLK_SIZE, TOTAL_L0C_SIZE, TOTAL_L1_SIZE = Property
+_L1_KEPT_BY_THE_LIBRARY = 128
+
+
+def property(prop: Property) -> int:
+    memory = this_block().core.profile.memory
+    sizes = {TOTAL_L0C_SIZE: memory.l0c, TOTAL_L1_SIZE: memory.l1 - _L1_KEPT_BY_THE_LIBRARY}
+    return as_int32(sizes.get(Property(prop), BLOCK))
+
+
+def static_assert(test: object, message: str | None = None) -> None:
+    if not test:
+        raise AssertionError(message or "static_assert failed")
 
 
 def block_idx() -> int:
     """The hardware's own index: in a mix kernel, the cluster's."""
-    return this_block().index
+    return as_int32(this_block().index)
 
 
 def get_block_idx() -> int:
     """On the vector cores of a 1:2 mix kernel, this runs to twice the number of blocks."""
     block = this_block()
-    return block.index * block.sub_blocks + block.sub_block
+    return as_int32(block.index * block.sub_blocks + block.sub_block)
 
 
 def get_block_num() -> int:
-    return this_block().count
+    return as_int32(this_block().count)
 
 
 def get_sub_block_idx() -> int:
-    return this_block().sub_block
+    return as_int32(this_block().sub_block)
 
 
 def get_sub_block_num() -> int:
-    return this_block().sub_blocks
+    return as_int32(this_block().sub_blocks)
 
 
 get_task_ratio = get_sub_block_num
 
 
 def get_data_block_size_in_bytes() -> int:
-    return BLOCK
+    return as_int32(BLOCK)
 
 
 def ascend_is_aic() -> bool:
@@ -63,12 +84,11 @@ def set_ctrl(value: int) -> None:
 def set_saturation(enabled: bool) -> None:
     """Clear or set CTRL's cast bit."""
     block = this_block()
-    bit = 1 << block.limits.ctrl_bits.cast
-    block.ctrl = block.ctrl & ~bit if enabled else block.ctrl | bit
+    block.set_ctrl_bit(block.limits.ctrl_bits.cast, not enabled)
 
 
-def ceildiv(a: int, b: int) -> int:
-    return (a + b - 1) // b
+def ceildiv(x: int, y: int) -> int:
+    return (x + y - 1) // y
 
 
 def debug_assert(condition: object, message: str = "") -> None:

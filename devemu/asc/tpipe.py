@@ -1,12 +1,16 @@
 """TPipe and TBufPool: bump allocators for a core's memories, and the pool of event ids."""
 
+import operator
 from collections import Counter, defaultdict
 
 from devemu.aicore.block import this_block
+from devemu.aicore.flags import HardEvent
 from devemu.aicore.rules import RuleError, within
 from devemu.aicore.storage import BLOCK, Space
-from devemu.asc.enums import HardEvent, TPosition, space_of
-from devemu.asc.queues import Buffer, BufferOwner, TBuf, TQueBind
+from devemu.asc.enums import TPosition, space_of
+from devemu.asc.queues import Buffer, BufferOwner, State, TBuf, TQueBind
+from devemu.asc.unsupported import missing_member
+from devemu.machine.frames import quote_lines, users_site
 from devemu.machine.records import align
 
 
@@ -14,6 +18,7 @@ class _Allocator:
     def __init__(self) -> None:
         self._used: Counter[Space] = Counter()
         self._owners: list[BufferOwner] = []
+        self._pools: list[TBufPool] = []
         self._buffers = 0
 
     def _room(self, space: Space) -> tuple[range, str]:
@@ -32,30 +37,52 @@ class _Allocator:
             num, len = 1, num if len is None else len
         if not isinstance(owner, BufferOwner) or len is None:
             raise TypeError("expected init_buffer(que, num, len) or init_buffer(buf, num)")
+        num = operator.index(num)
         self._buffers += within("the number of buffers", num, 1, 2**31 - 1)
         within("the number of buffers", self._buffers, 1, *self._most_buffers())
         length = align(within("a buffer's length", len, 0, 2**31 - 1), BLOCK)
         start = self._reserve(owner._position, num * length)
-        owner._attach(get_tpipe_ptr(), [Buffer(owner._position, start + at * length, length) for at in range(num)])
+        owner._attach(
+            get_tpipe_ptr(), [Buffer(owner._position, start + at * length, length, users_site()) for at in range(num)]
+        )
         self._owners.append(owner)
 
     def init_buf_pool(self, buf_pool: "TBufPool", len: int = 0, share_buf: "TBufPool | None" = None) -> None:
         """With `share_buf`, it reuses that pool's memory."""
-        length = align(len, BLOCK)
+        length = align(int(len), BLOCK)
         if share_buf:
             within("a sharing pool's length", length, 0, share_buf._span.stop - share_buf._span.start)
         start = share_buf._span.start if share_buf else self._reserve(buf_pool._position, length)
         buf_pool._span = range(start, start + length)
+        self._pools.append(buf_pool)
 
     def reset(self) -> None:
         """Take every buffer back."""
+        self._check_buffers()
         for owner in self._owners:
             if isinstance(owner, TQueBind):
                 owner.free_all_event()
+            for buffer in owner._own:
+                buffer.lease.taken_away = "a reset of its pipe or pool", users_site()
             owner._attach(None, [])
         self._used.clear()
         self._owners.clear()
         self._buffers = 0
+
+    def _check_buffers(self) -> None:
+        checker = this_block().checker
+        for pool in self._pools:
+            pool._check_buffers()
+        for owner in self._owners:
+            for buffer in owner._own:
+                if buffer.state is not State.FREE and buffer.taken_at:
+                    headline = (
+                        f"{buffer.lease.name} is allocated but never freed: it is left {buffer.state.name.lower()}"
+                    )
+                    message = f"{headline}\n{quote_lines(buffer.taken_at)}\nFix: call free_tensor on every path."
+                    checker.complain("queue-misuse", message, buffer.taken_at)
+            if checker.is_pedantic and owner._own and not any(buffer.lease.is_used for buffer in owner._own):
+                checker.warn("unused", f"{owner._own[0].lease.name} is never used", owner._own[0].made_at)
 
     def _reserve(self, position: TPosition, size: int) -> int:
         space = space_of(position)
@@ -66,9 +93,12 @@ class _Allocator:
 
 
 class TPipe(_Allocator):
+    __getattr__ = missing_member
+
     def __init__(self) -> None:
         super().__init__()
         self._events: dict[HardEvent, set[int]] = defaultdict(set)
+        self._used = this_block().reserved  # shared with automatic tensors
         self.init()
 
     def init(self) -> None:
@@ -79,12 +109,13 @@ class TPipe(_Allocator):
 
     def destroy(self) -> None:
         self.reset()
-        this_block().pipes.drain()
+        this_block().drain()
         this_block().tpipe = None
 
     def reset(self) -> None:
         super().reset()
         self._events.clear()
+        this_block().automatic.clear()
 
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """The lowest free id, without reserving it."""

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from devemu.cli.debugging import inspect, ps
+from devemu.cli.execute import execute
 from devemu.cli.explore import explore
 from devemu.cli.profile import profile
 from devemu.cli.replay import replay
@@ -29,7 +30,7 @@ class _RunByDefault(click.Group):
 
 @click.group(
     cls=_RunByDefault,
-    commands=[run, explore, replay, profile, ps, inspect],
+    commands=[run, explore, replay, execute, profile, ps, inspect],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="devemu")

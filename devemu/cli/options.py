@@ -89,3 +89,9 @@ timeout = click.option(
 )
 trace = click.option("--trace", type=OutputFile(), metavar="FILE.json", help="Write a timeline that Perfetto opens.")
 report = click.option("--report", type=OutputFile(), metavar="FILE.html", help="Write a page that works offline.")
+check = click.option(
+    "--check",
+    type=click.Choice(["error", "warn", "off"]),
+    default="error",
+    help="The kernel checker; warn reports and carries on.  [default: error]",
+)

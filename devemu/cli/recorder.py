@@ -45,12 +45,18 @@ class Recorder:
         """Return the exit status."""
         outcome = self.outcome
         click.echo(json.dumps(outcome.to_json()) if as_json else summary(outcome))
-        if trace:
-            from devemu.host.chrome import chrome_trace
-
-            outputs.write(trace, chrome_trace([each.trace._recording for _, each in outcome.results() if each.trace]))
-        if report:
-            from devemu.report.page import outcome_page
-
-            outputs.write(report, [outcome_page(outcome)])
+        self.write_files(trace, report)
         return 0 if outcome.ok else 1
+
+    def write_files(self, trace: Path | None, report: Path | None) -> None:
+        try:
+            if trace:
+                from devemu.host.chrome import chrome_trace
+
+                recordings = [each.trace._recording for _, each in self.outcome.results() if each.trace]
+                outputs.write(trace, chrome_trace(recordings))
+        finally:
+            if report:
+                from devemu.report.page import outcome_page
+
+                outputs.write(report, [outcome_page(self.outcome)])

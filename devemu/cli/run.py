@@ -63,12 +63,7 @@ _OWN_OPTIONS = {
     metavar="FOLDER",
     help="Save each leaf's tensors as .npy, before it runs and after.",
 )
-@click.option(
-    "--check",
-    type=click.Choice(["error", "warn", "off"]),
-    default="error",
-    help="What a kernel's overrun or misalignment is.  [default: error]",
-)
+@options.check
 @click.option("--no-barrier", is_flag=True, default=None, help="syncall: leave the barrier out, to see it fail.")
 @click.option("--count", type=click.IntRange(0, 2**48), metavar="N", help="exponential: samples.  [default: 1048576]")
 @click.option("--dtype", type=click.Choice(["float32", "float16", "bfloat16"]), help="exponential: their type.")

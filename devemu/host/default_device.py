@@ -1,7 +1,7 @@
 """The device that `kernel[blocks](...)` launches on."""
 
-import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from devemu.findings import DeviceError, InputError
@@ -10,6 +10,8 @@ from devemu.host.direct import Kernel
 from devemu.host.results import Result
 from devemu.host.tensor import Tensor
 from devemu.host.text import harmless
+from devemu.profile.loading import load_profile
+from devemu.profile.spec import Profile
 
 
 def device_of(tensor: Tensor) -> Device:
@@ -21,25 +23,64 @@ def device_of(tensor: Tensor) -> Device:
     return device
 
 
-@functools.cache
-def _fallback() -> Device:
-    return Device()
+def _warn(name: str, result: Result) -> None:
+    for finding in result.findings:
+        if finding.severity == "warning":
+            warnings.warn(harmless(str(finding)), RuntimeWarning, stacklevel=3)
+
+
+class DefaultDevice:
+    """For when the program has no device of its own. It boots when it is first needed."""
+
+    def __init__(self) -> None:
+        self.imposed: str | None = None
+        """A profile that the user has named, which wins over the program's choice."""
+        self.settings: dict[str, object] = {}
+        self.options: dict[str, Any] = {}
+        """Keywords of Device."""
+        self.on_result: Callable[[str, Result], None] = _warn
+        self._chosen = "dav3510"
+        self._device: Device | None = None
+        self._booted_as: object = None
+
+    def choose(self, profile: str) -> None:
+        load_profile(profile)
+        self._chosen = profile
+
+    def profile(self) -> Profile:
+        return load_profile(self.imposed or self._chosen, self.settings)
+
+    def get(self) -> Device:
+        wanted = self.imposed or self._chosen, repr(self.settings), repr(self.options)
+        if self._device is None or not self._device._open or wanted != self._booted_as:
+            self.close()
+            self._device, self._booted_as = Device(self.profile(), **self.options), wanted
+        return self._device
+
+    def close(self) -> None:
+        if self._device:
+            self._device.close()
+
+
+default = DefaultDevice()
+
+
+def current_profile() -> Profile:
+    return current_devices[-1].profile if current_devices else default.profile()
 
 
 def launch_and_print(kernel: Kernel, blocks: int, /, *args: Any, **keywords: Any) -> None:
-    """On the device of the tensors among the arguments; else that of the innermost `with`; else one of its own."""
+    """On the device of the tensors among the arguments; else that of the innermost `with`; else the default one."""
     owners = [device_of(each) for each in (*args, *keywords.values()) if isinstance(each, Tensor)]
-    device = next(iter(owners or reversed(current_devices)), None) or _fallback()
+    device = next(iter(owners or reversed(current_devices)), None) or default.get()
+    result = None
     try:
-        _show(device._launch(kernel, blocks, args, keywords))
+        result = device._launch(kernel, blocks, args, keywords)
     except DeviceError as error:
-        _show(error.result)
+        result = error.result
         raise
-
-
-def _show(result: Result) -> None:
-    for line in result.prints:
-        print(harmless(line))
-    for finding in result.findings:
-        if finding.severity == "warning":
-            warnings.warn(str(finding), RuntimeWarning, stacklevel=3)
+    finally:
+        if result:
+            for line in result.prints:
+                print(harmless(line))
+            default.on_result(kernel.__name__, result)

@@ -23,6 +23,7 @@ from devemu.host.graph import Graph
 from devemu.host.image import image_of, ship_calls, structure_of
 from devemu.host.placement import DeviceOs, PlacementName, place, placement_notes
 from devemu.host.policy_files import PolicyChoice, find_policy
+from devemu.host.races.subjects import Leaves
 from devemu.host.results import Result
 from devemu.host.schedules import parse_schedule
 from devemu.host.shipping import ship
@@ -105,7 +106,7 @@ class Device:
             or a class.
         cxxflags: for the compiler of FILE.cpp, as one string or a list.
         placement: where threads land when no CPUs are named: "fixed", "random" or "late", drawn by `seed`.
-        check: what a kernel's overrun of a tensor, or its misaligned access, is: "error", "warn" or "off".
+        check: what the checker's findings are: "error", "warn" (it carries on) or "off".
         timeout: seconds of wall time that the host waits for one launch; None for no limit.
         settings: values for the profile's dotted keys, such as {"switches.double_issue": False}.
         faults: what to inject, each as WHAT@WHO[/POINT][:ROUND].
@@ -308,13 +309,15 @@ class Device:
         image = image_of(graph, self._profile, dies_are_served)
         residents: list[Resident] = []
         shipments = ship_calls(graph, image, self._driver.gm, residents)
+        leaves = Leaves(graph, image)
         return Job(
             placement,
             (blocks, 2 * blocks),
             image.data,
             {offset: shipment for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
             residents,
-            lambda position: graph._describe(int(image.order[position])),
+            leaves.name,
+            leaves,
             placement_notes(self._profile, placement.cpus),
             schedule=parse_schedule(schedule, placement.shape.threads) if schedule else b"",
             delays=self._os.delays(placement.shape.threads),

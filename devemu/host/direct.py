@@ -1,6 +1,7 @@
 """Preparing a direct launch of a kernel."""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,10 +10,11 @@ import numpy as np
 from devemu.findings import InputError
 from devemu.host.driver import Job
 from devemu.host.gm import GlobalMemory
+from devemu.host.races.subjects import Blocks
 from devemu.host.shipping import ForeignMemoryError, ship
 from devemu.host.structure import Structure
 from devemu.host.tensor import Resident, Tensor
-from devemu.machine.kernels import Geometry, KernelCall, KernelType
+from devemu.machine.kernels import Compilation, Geometry, KernelCall
 from devemu.machine.layout import DeviceTask
 from devemu.profile.shape import whole_number
 from devemu.profile.spec import Profile
@@ -29,9 +31,19 @@ class Kernel(Protocol):
 
     def _bind(
         self, args: tuple[Any, ...], keywords: dict[str, Any], to_device: Callable[[str, Any], Any]
-    ) -> tuple[KernelType | None, tuple[Any, ...], dict[str, Any]]: ...
+    ) -> tuple[Compilation, tuple[Any, ...], dict[str, Any]]: ...
 
     def _enter(self, /, *args: Any, **keywords: Any) -> Any: ...
+
+
+def _view_of_torch(name: str, tensor: Any) -> np.ndarray:
+    if tensor.device.type != "cpu":
+        raise TypeError(f"{name} is on the device {tensor.device}; devemu takes torch tensors on the CPU")
+    if str(tensor.dtype) != "torch.bfloat16":
+        return np.asarray(tensor.detach().numpy())
+    import ml_dtypes
+
+    return np.asarray(tensor.detach().view(sys.modules["torch"].int16).numpy().view(ml_dtypes.bfloat16))
 
 
 class DirectLaunch:
@@ -48,19 +60,23 @@ class DirectLaunch:
             raise TypeError(f"a launch needs a kernel, marked with @asc.jit, not {kernel!r}")
         self._gm = gm
         self._copies: list[tuple[np.ndarray, Tensor, str]] = []
+        self._tensors: list[tuple[str, Tensor]] = []
         blocks = whole_number("blocks", blocks, 1, MAX_BLOCKS)
-        kind, args, keywords = kernel._bind(args, keywords, self._to_device)
-        geometry = Geometry.of(kind, blocks)
+        compilation, args, keywords = kernel._bind(args, keywords, self._bring)
+        geometry = Geometry.of(compilation.kernel_type, blocks)
         residents: list[Resident] = []
         try:
-            shipment = ship(KernelCall(kernel._enter, args, keywords, geometry), gm, residents)
+            shipment = ship(KernelCall(kernel._enter, args, keywords, geometry, compilation), gm, residents)
         except ForeignMemoryError:
             raise
         except Exception as error:
             raise TypeError(f"the kernel {kernel.__name__} cannot be pickled for the device: {error}") from None
         wave = geometry.wave(profile.cores.aic)
         cores = wave * geometry.aics, wave * (2 if geometry.is_mix else geometry.aivs)
-        self.job = Job(geometry, cores, bytes(DeviceTask.size), {0: shipment}, residents, lambda _: kernel.__name__)
+        blocks_of = Blocks(geometry, self._tensors)
+        self.job = Job(
+            geometry, cores, bytes(DeviceTask.size), {0: shipment}, residents, lambda _: kernel.__name__, blocks_of
+        )
 
     def structure(self) -> Structure:
         geometry = self.job.plan
@@ -68,14 +84,25 @@ class DirectLaunch:
         blocks = np.arange(geometry.blocks).repeat(geometry.aics + geometry.aivs)
         return Structure([self.job.describe_leaf(0)] * len(blocks), blocks)
 
+    def _bring(self, name: str, value: Any) -> Any:
+        if isinstance(brought := self._to_device(name, value), Tensor):
+            self._tensors.append((name, brought))
+        return brought
+
     def _to_device(self, name: str, value: Any) -> Any:
+        if any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__):
+            value = _view_of_torch(name, value)
+        if type(value) is int and not -(1 << 31) <= value < 1 << 31:
+            raise InputError(
+                f"{name} is {value}, which does not fit the int32 that an int becomes; pass np.int64({name})"
+            )
         if isinstance(value, Tensor | np.ndarray) and not _ELEMENT_TYPE.fullmatch(value.dtype.name):
             raise TypeError(f"{name} holds {value.dtype}, which is no type of a core's")
         if isinstance(value, Tensor | int | float | np.generic):
             return value
         if not isinstance(value, np.ndarray):
             raise TypeError(
-                f"{name} is a {type(value).__name__}; a kernel takes tensors, numpy arrays and numbers, "
+                f"{name} is a {type(value).__name__}; a kernel takes tensors, arrays, numbers and Structs, "
                 "or anything for a parameter annotated asc.ConstExpr"
             )
         if not value.size:

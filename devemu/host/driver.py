@@ -11,16 +11,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from devemu.engines.base import Engine, Stop
-from devemu.findings import InputError
+from devemu.findings import Finding, InputError
 from devemu.host.diagnosis import diagnose
 from devemu.host.evidence import Ending, Evidence
 from devemu.host.gm import GlobalMemory
 from devemu.host.heap import Heap
+from devemu.host.races.subjects import Subjects
 from devemu.host.results import Result
 from devemu.host.structure import Structure
 from devemu.host.tensor import Resident
 from devemu.host.trace import Recording, Trace, losses, read_recording, switch_lines
-from devemu.machine.events import Injected
+from devemu.machine.events import Footprints, Injected
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import HEAP_SIZE, NOT_YET, STREAM_DEPTH, DeviceTask, Launch, Program
 from devemu.machine.records import LINE, align
@@ -49,6 +50,7 @@ class Job:
     residents: list[Resident]
     """Kept alive until the launch is over."""
     describe_leaf: Callable[[int], str]
+    subjects: Subjects | None
     notes: list[str] = field(default_factory=list)
     round: int = 0
     serial: int = 0
@@ -276,8 +278,13 @@ class Driver:
         finished_at = time.monotonic_ns() if launch.streams_left.load() else launch.finished_at
         recording = self._take_recording(evidence, job.structure) if job.structure else None
         host_lines = self.gm.take_log() + (switch_lines(recording, system.profile.switches) if recording else [])
+        findings = diagnose(evidence, self._placements)
+        if not ending.halted:  # otherwise some of the ordering is missing from the record
+            findings = sorted([*self._races(evidence, job), *findings], key=lambda each: each.severity != "error")
+        if launch.has_garbage:
+            system.memory.clear(system.regions.garbage, system.regions.end - system.regions.garbage)
         job.result = Result(
-            findings=diagnose(evidence, self._placements) + (losses(recording) if recording else []),
+            findings=findings + (losses(recording) if recording else []),
             prints=evidence.printed[0],
             log=evidence.log(host_lines),
             notes=job.notes + [f"the fault {each.text} never fired: nobody came by that point" for each in idle],
@@ -302,7 +309,20 @@ class Driver:
         if size > 1 << 24:
             system.memory.clear(job.address, size)
         system.journal(job.serial).clear()
-        job.image, job.shipments, job.residents = b"", {}, []
+        job.image, job.shipments, job.residents, job.subjects = b"", {}, [], None
+
+    def _races(self, evidence: Evidence, job: Job) -> list[Finding]:
+        if not (batches := evidence.of(Footprints)) or not job.subjects:
+            return []
+        from devemu.host.races.findings import UNCHECKED, RaceSearch
+
+        if evidence.launch.lost_footprints:
+            job.notes.append(UNCHECKED)
+            return []
+        search = RaceSearch(batches, job.subjects, job.residents, self.system.profile.kernel.cache_line)
+        findings = search.findings("error" if self.system.configuration.check == "error" else "warning")
+        job.notes += [UNCHECKED] * (not search.is_complete)
+        return findings
 
     def _take_recording(self, evidence: Evidence, structure: Structure) -> Recording:
         system, engine, address = self.system, self._engine, evidence.launch.trace

@@ -16,6 +16,8 @@ from devemu.profile.units import show_size
 from devemu.runtime.system import System
 
 ALIGNMENT = 512
+_PADDING = 1 << 14
+"""On each side of a tensor, where an overrun does not stop the kernel."""
 _WORTH_ASKING_THE_HOST = 1 << 26
 
 
@@ -25,6 +27,8 @@ class GlobalMemory:
         self.device: Callable[[], Any] = lambda: None
         """A weak reference to its owner."""
         self._profile = system.profile
+        self.is_checked = system.configuration.check != "off"
+        self._padding = 0 if system.configuration.check == "error" else _PADDING
         self._heap = Heap(system.regions.gm, system.profile.memory.gm, ALIGNMENT)
         self._lock = threading.Lock()
         self._pid = os.getpid()
@@ -47,15 +51,15 @@ class GlobalMemory:
                     f"GM exhausted: {show_size(size)} would fit on {self._profile.name}, but GM lives in "
                     f"this host's memory, of which {show_size(available)} is free"
                 )
-            address = self._heap.allocate(size)
+            address = self._heap.allocate(size + 2 * self._padding)
             if address is None:
                 raise self._exhausted(size)
             self._peak = max(self._peak, self._heap.used)
         if switches.infinite_lifetime or switches.mem_dump_level == 2:
-            self._log.append((Level.DEBUG, f"#mem.alloc: {size} bytes at {address:#x}"))
+            self._log.append((Level.DEBUG, f"#mem.alloc: {size} bytes at {address + self._padding:#x}"))
         if not switches.infinite_lifetime:
             weakref.finalize(owner, self._dropped.append, address).atexit = False
-        return address
+        return address + self._padding
 
     def take_log(self) -> list[tuple[Level, str]]:
         """The allocator's lines since the last call."""

@@ -27,6 +27,10 @@ class Image:
     """The leaf index at each position."""
     tasks: list[tuple[int, list[Call | None]]]
     """Each device task's offset and calls."""
+    edges: np.ndarray
+    """Pairs of positions, with those that mix groups imply."""
+    waits: list[tuple[int, int, int]]
+    """Each AICPU leaf's position, the address of its signal, and its value."""
 
 
 def image_of(graph: Graph, profile: Profile, dies_are_served: bool) -> Image:
@@ -114,7 +118,8 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
             np.array([(signal._address, value) for signal, value in awaited], np.int64),
             is_last=end == len(graph),
         )
-    return Image(bytes(data), order, tasks)
+    waits = [(int(position[leaf]), signal._address, value) for leaf, (signal, value) in graph._awaited.items()]
+    return Image(bytes(data), order, tasks, np.stack([sources, targets], axis=1), waits)
 
 
 def _cuts(group_at: np.ndarray, phases: list[int], max_leaves: int) -> list[int]:

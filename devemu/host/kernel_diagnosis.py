@@ -52,5 +52,14 @@ def warnings(evidence: Evidence) -> Iterator[Finding]:
     for event in evidence.of(Warned):
         alike[event.kind, event.site].append(event)
     for (kind, site), events in alike.items():
-        cores = show_ids(evidence.logical_id(event.actor) or 0 for event in events)
-        yield Finding(kind, f"at {site}: {events[0].message} (on core {cores})", "warning")
+        headline, _, evidence_lines = events[0].message.partition("\n")
+        who = _who(evidence, events)
+        yield Finding(kind, f"{who} at {site}: {headline}\n{evidence_lines}".rstrip(), "warning")
+
+
+def _who(evidence: Evidence, events: list[Warned]) -> str:
+    if not (geometry := evidence.geometry):
+        return evidence.describe_leaf(events[0].who) + f" and {len(events) - 1} more" * (len(events) > 1)
+    blocks = {event.who // (geometry.aics + geometry.aivs) for event in events}
+    cores = {evidence.logical_id(event.actor) or 0 for event in events}
+    return f"block{'s' * (len(blocks) > 1)} {show_ids(blocks)} on core{'s' * (len(cores) > 1)} {show_ids(cores)}"

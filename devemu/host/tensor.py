@@ -63,7 +63,7 @@ class Tensor(Resident):
         return f"Tensor({self.dtype}{list(self.shape)})"
 
     def _on_device(self) -> tuple[Any, ...]:
-        return gm_view, (self._address, self.shape, self.dtype)
+        return gm_view, (self._address, self.shape, self.dtype, self._gm.is_checked)
 
 
 class HostSignal(Resident, Signal):

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from devemu.machine.footprints import SET, UNORDERED, running_log
 from devemu.machine.interface import Memory
 from devemu.machine.layout import Header
 from devemu.machine.modules import ImportWatch
+from devemu.machine.views import watched
 from devemu.profile.shape import whole_number
 
 Call = tuple[Callable[..., object], tuple[Any, ...]]
@@ -27,6 +29,7 @@ class Signal:
     """A word in the shared block that AICPU leaves wait on. The host and any leaf can set it."""
 
     def __init__(self, memory: Memory, address: int) -> None:
+        self._address = address
         self._cell = memory.cell(address)
         self._interrupt = Header(memory, 0).signals_set
 
@@ -35,13 +38,18 @@ class Signal:
         return self._cell.load()
 
     def set(self, value: int = 1) -> None:
-        self._cell.store(signal_value(value))
+        value = signal_value(value)
+        if log := running_log.get():
+            log.add(SET, (self._address, value, 0, 0), UNORDERED, ("", 0))
+        self._cell.store(value)
         self._interrupt.fetch_add(1)
 
 
-def gm_view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+def gm_view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], is_watched: bool) -> np.ndarray:
     """What a tensor is unpickled as."""
-    return np.ndarray(shape, dtype, _loading_onto.get().bytes, address)
+    block = _loading_onto.get().bytes
+    array = np.ndarray(shape, dtype, block, address)
+    return watched(array, block) if is_watched else array
 
 
 def gm_signal(address: int) -> Signal:

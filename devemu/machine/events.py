@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from devemu.findings import LogCode, Status
 from devemu.machine.faults import Fault
@@ -58,6 +59,17 @@ class Warned(Event):
     kind: str
     message: str
     site: str
+    who: int
+    """As in a footprint."""
+
+
+@dataclass(frozen=True)
+class Footprints(Event):
+    """A batch of a core's steps; see footprints.py."""
+
+    steps: bytes
+    sites: list[tuple[str, int]]
+    details: list[Any]
 
 
 @dataclass(frozen=True)

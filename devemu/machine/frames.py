@@ -1,5 +1,6 @@
 """Finding the user's own code in a stack."""
 
+import linecache
 import sys
 from collections.abc import Iterator
 from traceback import FrameSummary
@@ -8,6 +9,17 @@ from types import FrameType
 _PACKAGE = __file__.removesuffix("machine/frames.py")
 _ENTRY = _PACKAGE + "runtime/entry.py"
 _PLUMBING = tuple(_PACKAGE + part for part in ("runtime/", "engines/", "machine/", "aicore/", "asc/"))
+
+Site = tuple[str, int]
+"""A file and a line."""
+
+
+class _IsPlumbing(dict[str, bool]):
+    def __missing__(self, file: str) -> bool:
+        return self.setdefault(file, file.startswith(_PLUMBING))
+
+
+_is_plumbing = _IsPlumbing()
 
 
 def users_frames(frames: list[FrameSummary]) -> list[FrameSummary]:
@@ -20,12 +32,30 @@ def users_frames(frames: list[FrameSummary]) -> list[FrameSummary]:
 def live_users_frames() -> Iterator[FrameType]:
     """The caller's, innermost first."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename != _ENTRY:
-        if not frame.f_code.co_filename.startswith(_PLUMBING):
+    while frame and (file := frame.f_code.co_filename) != _ENTRY:
+        if not _is_plumbing[file]:
             yield frame
         frame = frame.f_back
 
 
+def users_site() -> Site:
+    frame = sys._getframe(1)
+    while _is_plumbing[frame.f_code.co_filename] and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def show_site(site: Site) -> str:
+    return f"{site[0]}:{site[1]}" if site[1] else site[0]
+
+
 def users_line() -> str:
-    frame = next(live_users_frames(), None)
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
+    return show_site(users_site())
+
+
+def quote_lines(*sites: Site) -> str:
+    for file, _ in sites:
+        linecache.checkcache(file)
+    return "\n".join(
+        f"  {show_site(site)}: {linecache.getline(*site).strip():.200}".rstrip(": ") for site in dict.fromkeys(sites)
+    )

@@ -21,6 +21,10 @@ class Journal:
     def dropped(self) -> int:
         return self._words.load(_DROPPED)
 
+    @property
+    def is_half_full(self) -> bool:
+        return 2 * self._words.load(_USED) > JOURNAL_SIZE
+
     def append(self, event: Event) -> None:
         data = pickle.dumps(event)
         words = self._words

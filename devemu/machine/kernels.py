@@ -42,9 +42,25 @@ class Geometry:
     def is_mix(self) -> bool:
         return bool(self.aics and self.aivs)
 
+    def number_of(self, block: int, sub_block: int | None) -> int:
+        """Of a block on one of its cores, within the launch. A cube core has no sub-block."""
+        return block * (self.aics + self.aivs) + (0 if sub_block is None else self.aics + sub_block)
+
     def wave(self, chip_aics: int) -> int:
         """How many blocks run at once."""
         return min(self.blocks, chip_aics if self.aics else 2 * chip_aics)
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What the compiler would have decided about a kernel."""
+
+    kernel_type: KernelType | None
+    auto_sync: bool
+    """It orders V after V, and the scalar pipe against V, MTE2 and MTE3."""
+    insert_sync: bool
+    """It drops the author's flags, and has the core work in program order."""
+    uses_matmul: bool
 
 
 @dataclass(frozen=True)
@@ -53,3 +69,4 @@ class KernelCall:
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
     geometry: Geometry
+    compilation: Compilation

@@ -251,6 +251,9 @@ class Launch(Record):
     """Its address, or 0; see trace.py."""
     trace_spans = Word()
     trace_lines = Word()
+    has_garbage = Word()
+    """Whether never-written bytes have been copied to GM."""
+    lost_footprints = Word()
     schedule_length = Word()
     streams_left = Atomic()
     turn = Atomic()
@@ -315,6 +318,7 @@ class Header(Record):
     first_failure = Atomic()
     """The serial of the earliest launch that has gone wrong, or 0."""
     signals_set = Atomic()
+    atomic_unit = Atomic()
     gm_pollers = Atomic()
     gm_writes = Atomic()
     """Bumped after a core has written GM, for those that poll it."""
@@ -339,6 +343,8 @@ REGISTER_WINDOW = 1 << 16
 JOURNAL_SIZE = 1 << 27
 STACK_DUMP_SIZE = 1 << 20
 HEAP_SIZE = 1 << 35
+REQUEST_SIZE = 1 << 14
+_STAGING_SIZE = MAX_MESSAGE_SLOTS * REQUEST_SIZE + (1 << 23)
 
 
 @dataclass(frozen=True)
@@ -347,10 +353,14 @@ class Regions:
 
     registers: int
     prints: int
+    staging: int
+    """For each core: its matmul requests, and the result of one."""
     stack_dumps: int
     journals: int
     heap: int
     gm: int
+    garbage: int
+    """A mark for each byte of GM; see aicore/checker/garbage.py."""
     end: int
 
     @classmethod
@@ -359,15 +369,20 @@ class Regions:
             Header.size,
             REGISTER_WINDOW * 3 * profile.cores.slots,
             align(profile.runtime.print_buffer, 8) * 3 * profile.cores.aic,
+            _STAGING_SIZE * 3 * profile.cores.aic,
             STACK_DUMP_SIZE * _devemu.MAX_PROCESSES,
             JOURNAL_SIZE * (STREAM_DEPTH + 1),
             HEAP_SIZE,
+            profile.memory.gm,
             profile.memory.gm,
         )
         ends = [0]
         for size in sizes:
             ends.append(align(ends[-1] + size, 1 << 16))
         return cls(*ends[1:])
+
+    def staging_of(self, core: int) -> int:
+        return self.staging + core * _STAGING_SIZE
 
     def journal(self, serial: int) -> int:
         """Serial 0 is the device's own, for what happens beside any launch."""

@@ -61,9 +61,10 @@ def store(out: asc.GlobalTensor, tile: asc.LocalTensor, left: int, rows: int, wi
         asc.data_copy_pad(out[whole * pitch :], tile[whole * width :], asc.DataCopyExtParams(1, last * size))
 
 
-@asc.jit(kernel_type=asc.KernelType.AIV_ONLY)
+@asc.jit(kernel_type=asc.KernelType.AIV_ONLY, auto_sync=False)
 def exponential_kernel(address: asc.GlobalAddress, packed: asc.GlobalAddress, tile_rows: int) -> None:
-    tiling, core = read_tiling(packed), asc.get_block_idx()
+    """Its indices are plain integers, since they can pass the int32 of a run-time scalar."""
+    tiling, core = read_tiling(packed), int(asc.get_block_idx())
     out = asc.GlobalTensor()
     out.set_global_buffer(address, tiling.numel)
     words = asc.LocalTensor(asc.uint32, asc.TPosition.VECCALC, 0, (tile_rows + LANES) * _GROUP)
@@ -74,10 +75,10 @@ def exponential_kernel(address: asc.GlobalAddress, packed: asc.GlobalAddress, ti
     batches = tiling.batch_num_tail_core if core == tiling.use_core_num - 1 else tiling.batch_num_per_core
     first = core * tiling.batch_num_per_core * THREADS_PER_BLOCK
     end = first + batches * THREADS_PER_BLOCK
-    for column in range(first, end, _GROUP):
+    for column in asc.static_range(first, end, _GROUP):
         width = min(_GROUP, end - column)
         all_rows = asc.ceildiv(tiling.numel - column, pitch)  # not from rounded_size_block, which wraps
-        for row in range(0, all_rows, tile_rows):
+        for row in asc.static_range(0, all_rows, tile_rows):
             rows, start = min(tile_rows, all_rows - row), row * pitch + column
             tile = make_samples(make_words(words, tiling, row, rows, column, width), tiling.lambd, rows * width)
             if out.dtype != asc.float32:
@@ -86,6 +87,7 @@ def exponential_kernel(address: asc.GlobalAddress, packed: asc.GlobalAddress, ti
             _order(asc.HardEvent.V_MTE3)
             store(out[start:], tile, tiling.numel - start, rows, width, pitch)
             _order(asc.HardEvent.MTE3_V)
+    asc.set_saturation(True)
 
 
 def _order(event: asc.HardEvent) -> None:

@@ -238,9 +238,13 @@ class KernelLimits:
     """MAX_MSG_COUNT: requests that a vector core can have open with its cube core."""
     cache_line: Annotated[int, number_among(32, 64, 128, 256, 512)]
     """Bytes in a line of the scalar data cache."""
+    hf32_fraction_bits: Annotated[int, between(1, 22)]
+    """What HF32 keeps of the 23 bits of a float32's fraction."""
     ctrl_bits: CtrlBits
     debug_assertions: _Flag = True
     """ASCENDC_CPU_DEBUG: debug_assert and the queues' own assertions are active."""
+    pedantic: _Flag = False
+    """Also warn of what is only suspicious: data that nothing reads, unused buffers, modes left set."""
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from devemu.aicore.rules import RuleError
 from devemu.findings import LogCode, Status
-from devemu.machine.events import Event, Failed, Incident, Injected, Level, Logged, TimedOut
+from devemu.machine.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.faults import Fault, Point, Role
-from devemu.machine.frames import users_frames
+from devemu.machine.frames import show_site, users_frames
 from devemu.machine.interface import NEVER, Actor, Cell
 from devemu.machine.layout import Launch, ThreadReport
 from devemu.machine.trace import Entry, Tracer
@@ -107,6 +107,13 @@ class Context:
             while (found := first.compare_exchange(seen, self.serial)) != seen and found > self.serial:
                 seen = found
 
+    def record_footprints(self, batch: Footprints) -> None:
+        """Half of the journal is left for prints and the log."""
+        if self.system.journal(self.serial).is_half_full:
+            self.launch.lost_footprints = 1
+        else:
+            self.record(batch)
+
     def log(self, level: Level, function: str, message: str, code: LogCode | None = None) -> None:
         if level >= self._level:
             self.record(Logged(self.actor.id, self.actor.now(), level, function, message, code))
@@ -164,8 +171,9 @@ def _describe(error: BaseException) -> tuple[str, str, str]:
         text = ""
     innermost = report.stack[-1]
     if isinstance(error, RuleError):
-        site = f"{innermost.filename}:{innermost.lineno}"
-        return f"at {site}: {error}", "".join(report.stack.format()), f"{error.kind} {site}"
+        site = show_site(error.site or (innermost.filename, innermost.lineno or 0))
+        is_quoted = error.site and (len(report.stack) == 1 or error.site != (innermost.filename, innermost.lineno))
+        return f"at {site}: {error}", "" if is_quoted else "".join(report.stack.format()), f"{error.kind} {site}"
     summary = f"raised {name}: {text[:500]}" if text else f"raised {name}"
     return summary, "".join(report.format())[-20_000:], f"{name} {innermost.filename}:{innermost.lineno}"
 

@@ -23,10 +23,10 @@ def run_blocks(context: Context, core: Core) -> None:
                 return
         for index in range(first, geometry.blocks, geometry.wave(chip_aics)):
             report.block = index
-            span = index * (geometry.aics + geometry.aivs) + (geometry.aics + sub_block) * (core.kind == "aiv")
+            span = core.log.who = geometry.number_of(index, sub_block if core.kind == "aiv" else None)
             if context.tracer:
                 context.tracer.begin(span)
-            with Block(core, geometry, index, sub_block):
+            with Block(core, call.compilation, geometry, index, sub_block, launch):
                 call.function(*call.arguments, **call.keywords)
             if context.tracer:
                 context.tracer.end(span)

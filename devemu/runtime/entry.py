@@ -7,6 +7,7 @@ from devemu.aicore.core import Core, running_core
 from devemu.aicore.printer import Printer
 from devemu.findings import LogCode, Status
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
+from devemu.machine.footprints import FootprintLog, running_log
 from devemu.machine.interface import Actor
 from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
 from devemu.runtime.context import Context
@@ -97,11 +98,13 @@ class _CoreEntry:
         self._number = number
         printer = Printer(context.system.print_buffer(number), profile.runtime.core_print)
         system = context.system
+        log = FootprintLog(context.actor.trace_clock(), context.record_footprints, context.actor.id)
         self._core = Core(
-            number, profile, system.header, context.actor, printer, system.configuration.check, context.record
+            number, profile, system.header, context.actor, printer, system.configuration.check, context.record, log
         )
         self._leaf_loop = LeafLoop(context, self._core, number)
         running_core.set(self._core)
+        running_log.set(None if system.configuration.check == "off" else log)
 
     def __call__(self) -> None:
         context, core = self._context, self._core
@@ -115,3 +118,4 @@ class _CoreEntry:
             self._leaf_loop.run()
         else:
             run_blocks(context, core)
+        core.log.flush()

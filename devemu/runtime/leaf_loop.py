@@ -36,7 +36,6 @@ class LeafLoop:
         self._physical_id = system.physical_ids[number]
         self._registers = CoreRegisters(system, system.header.register_table[self._physical_id])
         self._registers.dispatch.subscribe(context.actor.id)
-        self._position: int | None = None
         cycles = {
             Wait.FIRST_TASK: timeouts.core_first_task,
             Wait.NEXT_LEAF: timeouts.core_next_leaf,
@@ -51,7 +50,7 @@ class LeafLoop:
     def run(self) -> None:
         context = self._context
         mailbox = context.system.header.mailboxes[self._core.id]
-        self._position = None
+        self._core.log.who = None
         try:
             context.mark(Point.BEGIN)
             mailbox.task.store(0)
@@ -68,13 +67,13 @@ class LeafLoop:
         except Halted:
             raise
         except BaseException as error:  # the core traps: it leaves the kernel without FIN
-            context.fail(error, "KernelEntry", LogCode.CORE_TASK_EXEC_FAILED, self._position)
+            context.fail(error, "KernelEntry", LogCode.CORE_TASK_EXEC_FAILED, self._core.log.who)
         else:
             if self._core.printer.used:  # a scheduler does not wait for a round's last leaves to finish
                 drain_prints(context, self._number, self._core.id)
 
     def _take_leaves(self, mailbox: Mailbox) -> None:
-        context, printer = self._context, self._core.printer
+        context, printer, log = self._context, self._core.printer, self._core.log
         now, pause = context.actor.now, context.actor.pause
         read, write = self._registers.dispatch.load, self._registers.finish.store
         words = context.system.memory.words
@@ -109,12 +108,12 @@ class LeafLoop:
             leaf = ticket & LEAF
             function, arguments = calls[leaf]
             write(ticket)
-            self._position = first_position + leaf
+            log.who = first_position + leaf
             if is_watched:
                 self._run_watched(task, leaf, function, arguments)
             else:
                 function(*arguments)
-            self._position = None
+            log.who = None
             if printer.line_is_open:
                 printer.write("\n")
             words[tally] = completed = completed + 1
@@ -127,7 +126,7 @@ class LeafLoop:
     def _run_watched(
         self, task: DeviceTask, leaf: int, function: Callable[..., object], arguments: tuple[object, ...]
     ) -> None:
-        context, position = self._context, self._position or 0
+        context, position = self._context, self._core.log.who or 0
         tracer, folder = context.tracer, context.system.configuration.dump_folder
         if context.profile.switches.dump_operation:
             context.debug("DumpOperation", f"#core.operands: leaf {leaf}: {_operands(function, arguments)}")

@@ -15,7 +15,7 @@ def publish(slot: asc.GlobalAddress, value: int, ub_address: int) -> None:
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
 
 
-@asc.jit(kernel_type=asc.KernelType.MIX_AIV_1_0)
+@asc.jit(kernel_type=asc.KernelType.MIX_AIV_1_0, auto_sync=False)
 def all_blocks_meet(
     ffts: int, verdicts: asc.GlobalAddress, flags: asc.GlobalAddress, blocks: int, barrier: bool
 ) -> None:

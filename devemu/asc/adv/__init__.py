@@ -1,0 +1,70 @@
+"""pyasc's high-level calls."""
+
+from devemu.asc.adv.composites import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    ceil,
+    cos,
+    cosh,
+    erf,
+    erfc,
+    floor,
+    frac,
+    log,
+    power,
+    quant,
+    round,
+    sign,
+    sin,
+    sinh,
+    softmax,
+    tan,
+    tanh,
+    trunc,
+    xor,
+)
+from devemu.asc.adv.matmul import Matmul, MatmulConfig, MatmulType, register_matmul
+from devemu.asc.adv.tiling import SoftmaxTiling, TCubeTiling
+from devemu.asc.unsupported import stand_in
+
+__all__ = [
+    "Matmul",
+    "MatmulConfig",
+    "MatmulType",
+    "SoftmaxTiling",
+    "TCubeTiling",
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "erfc",
+    "floor",
+    "frac",
+    "log",
+    "power",
+    "quant",
+    "register_matmul",
+    "round",
+    "sign",
+    "sin",
+    "sinh",
+    "softmax",
+    "tan",
+    "tanh",
+    "trunc",
+    "xor",
+]
+
+
+def __getattr__(name: str) -> object:
+    return stand_in("asc.adv", name)

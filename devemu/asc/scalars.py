@@ -1,0 +1,158 @@
+"""Run-time scalars, with C's arithmetic. An operation takes the type of its leftmost one, and promotes nothing."""
+
+import builtins
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from devemu.asc.dtypes import DataType, checked, float32, int8, int32
+
+Operation = Callable[[Any, Any], Any]
+
+
+def _quotient(a: int, b: int) -> int:
+    return a // b if (a < 0) == (b < 0) else -(-a // b)
+
+
+def _divided(a: float, b: float) -> float:
+    return a / b if b else math.copysign(math.inf, a) * math.copysign(1, b) if a and a == a else math.nan
+
+
+def _rejected(a: float, b: float) -> float:
+    raise TypeError("a run-time scalar has no **, and a float none of %, &, |, ^, << and >>")
+
+
+_FOR_BOTH: dict[str, Operation] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": _rejected}
+_ON_INTEGERS = _FOR_BOTH | {
+    "truediv": _quotient,
+    "floordiv": _quotient,
+    "mod": lambda a, b: a - b * _quotient(a, b),
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "lshift": lambda a, b: a << min(b, 64),
+    "rshift": operator.rshift,
+}
+_ON_FLOATS = dict.fromkeys(_ON_INTEGERS, _rejected) | _FOR_BOTH | {"truediv": _divided, "floordiv": _divided}
+
+
+class Scalar:
+    """Each is also a Python int or float."""
+
+    __slots__ = ()
+    dtype: ClassVar[DataType]
+
+    def cast(self, dtype: DataType) -> Any:
+        if self.dtype.is_int() != checked(dtype).is_int() and self.dtype.sizeof() != dtype.sizeof():
+            raise TypeError(f"a cast between integer and float needs equal widths, unlike {self.dtype} and {dtype}")
+        return number(self, dtype)
+
+    def ceildiv(self: Any, other: Any) -> Any:
+        return (self + other - 1) / other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return number, ((int if self.dtype.is_int() else float)(self), self.dtype)  # type: ignore[call-overload, arg-type]
+
+
+def _converter(dtype: DataType) -> Callable[[Any], Any]:
+    """To the plain number that the type can hold."""
+    if dtype.is_float():
+        rounded = dtype._numpy.type
+        return lambda value: float(rounded(float(value)))
+    modulus = 1 << 8 * dtype.sizeof()
+    half = modulus // 2 * dtype.is_signed()
+    return lambda value: (int(value) + half) % modulus - half
+
+
+@functools.cache
+def maker(dtype: DataType) -> Callable[[Any], Any]:
+    """Converts any number to a scalar of that type."""
+    base, convert = float if dtype.is_float() else int, _converter(dtype)
+
+    def make(value: Any) -> Any:
+        return kind(convert(value))
+
+    def methods(operation: Operation) -> tuple[Operation, Operation]:
+        def forward(self: Any, other: Any) -> Any:
+            return (
+                kind(convert(operation(base(self), convert(other))))
+                if isinstance(other, int | float)
+                else NotImplemented
+            )
+
+        def reflected(self: Any, other: Any) -> Any:
+            return (
+                kind(convert(operation(convert(other), base(self))))
+                if isinstance(other, int | float)
+                else NotImplemented
+            )
+
+        return forward, reflected
+
+    members: dict[str, Any] = {
+        "__slots__": (),
+        "dtype": dtype,
+        "__pos__": make,
+        "__neg__": lambda self: make(-base(self)),
+    }
+    for name, operation in (_ON_FLOATS if dtype.is_float() else _ON_INTEGERS).items():
+        members[f"__{name}__"], members[f"__r{name}__"] = methods(operation)
+    kind = type(dtype.name, (Scalar, base), members)
+    return make
+
+
+def number(value: Any, dtype: DataType) -> Any:
+    return maker(checked(dtype))(value)
+
+
+as_int32: Callable[[Any], int] = maker(int32)
+
+
+def run_time(value: Any) -> Any:
+    """A plain number as the compiler would type it. Anything else, and an integer too large for that, stays."""
+    kind = type(value)
+    if kind is int:
+        return as_int32(value) if -(1 << 31) <= value < 1 << 31 else value
+    if kind is float or kind is bool:
+        return number(value, float32 if kind is float else int8)
+    if kind is tuple:
+        return tuple(map(run_time, value))
+    if isinstance(value, np.generic) and value.dtype.kind in "iufbV":
+        return number(value.item(), int8 if value.dtype.kind == "b" else DataType(value.dtype.name))
+    return value
+
+
+class _Literal(float):
+    """A float that lets a run-time integer on its right decide the type, which Python's own would not."""
+
+    __slots__ = ()
+
+
+def _deferring(name: str) -> Operation:
+    own = getattr(float, name)
+    return lambda self, other: NotImplemented if isinstance(other, Scalar) else own(self, other)
+
+
+for _name in ("__add__", "__sub__", "__mul__", "__truediv__", "__floordiv__", "__mod__"):
+    setattr(_Literal, _name, _deferring(_name))
+
+
+def leading(left: Any) -> Any:
+    return _Literal(left) if type(left) is float else left
+
+
+def range(*bounds: int) -> Iterator[Any]:
+    """Of int32. It always tests `i < stop`, so it cannot count down."""
+    steps = builtins.range(*bounds)
+    if steps.step < 0 and steps.start < steps.stop:
+        raise ValueError("this loop would never end: a kernel's range always tests i < stop")
+    return map(as_int32, steps if steps.step > 0 else ())
+
+
+def carried(value: Any) -> Any:
+    """What a run-time loop assigns to a name from before it."""
+    return run_time(value) if type(value) in (int, float) else value

@@ -1,0 +1,101 @@
+"""The `exec` command."""
+
+import os
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from devemu.cli import options, outputs
+from devemu.findings import DeviceError, Finding
+
+if TYPE_CHECKING:
+    from devemu.host.results import Result
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.option("--profile", metavar="NAME|PATH", help="The chip, whatever set_platform says.  [default: Ascend910B1]")
+@options.settings
+@options.check
+@click.option("--engine", type=click.Choice(["process", "sim"]), default="process", show_default=True)
+@options.seed
+@options.timeout
+@options.trace
+@options.report
+@click.argument("script", type=click.Path(exists=True, dir_okay=False))
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def execute(
+    profile: str | None,
+    settings: dict[str, object],
+    trace: Path | None,
+    report: Path | None,
+    script: str,
+    args: tuple[str, ...],
+    **rest: Any,
+) -> int:
+    """Run a pyasc program, with `import asc` served by devemu.
+
+    Options go before SCRIPT; what follows it is the program's. The exit status is the program's own, or 1 after a
+    finding of severity error.
+    """
+    from devemu.asc.serving import serve_asc
+    from devemu.cli.recorder import Recorder
+    from devemu.host.default_device import default
+    from devemu.report.outcome import Outcome
+    from devemu.report.terminal import show_finding
+
+    outputs.keep_apart([trace, report], [script, profile])
+    trace, report = (path and path.absolute() for path in (trace, report))  # the program may change its folder
+    serve_asc()
+    default.imposed = os.path.abspath(profile) if profile and os.path.isfile(profile) else profile
+    default.settings, default.options = settings, rest | {"trace": bool(trace or report)}
+    chip = default.profile()
+    recorder = Recorder(Outcome(chip, chip.allocation.policy, script), shows_log=False)
+    outcome = recorder.outcome
+
+    def take(name: str, result: "Result") -> None:
+        sys.stdout.flush()
+        for finding in result.findings:
+            if finding not in outcome.findings:
+                click.echo(show_finding(finding), err=True)
+        kept = recorder.take(result)
+        if trace or report:
+            outcome.launches.append((name, "", kept))
+
+    default.on_result = take
+    try:
+        status = _run(script, args, outcome.findings)
+    finally:
+        default.close()
+    outcome.profile = default.profile()
+    recorder.write_files(trace, report)
+    return status or int(not outcome.ok)
+
+
+def _run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
+    """As `python SCRIPT ARGS` would."""
+    from devemu.host.text import harmless
+
+    sys.argv = [script, *args]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    try:
+        runpy.run_path(os.path.abspath(script), run_name="__main__")
+    except SystemExit as ending:
+        if ending.code is None or isinstance(ending.code, int):
+            return ending.code or 0
+        click.echo(ending.code, err=True)
+        return 1
+    except Exception as error:
+        account = traceback.TracebackException.from_exception(error)
+        package = str(Path(__file__).parent.parent)
+        account.stack[:] = [
+            frame for frame in account.stack if not frame.filename.startswith((package, "<frozen runpy"))
+        ]
+        is_shown = isinstance(error, DeviceError) and all(map(shown.__contains__, error.findings))
+        text = ["The launch was made here:\n", *account.stack.format()] if is_shown else account.format()
+        click.echo(harmless("".join(text)).rstrip(), err=True)
+        return 1
+    return 0

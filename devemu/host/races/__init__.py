@@ -1,0 +1,1 @@
+"""Races between cores, found after a launch from the footprints that its blocks and leaves have left."""
