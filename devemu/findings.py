@@ -1,9 +1,17 @@
 """What can go wrong: findings, the errors that carry them, and the device's own codes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """With whatever a terminal would act on spelt out."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 @dataclass(frozen=True)
@@ -15,7 +23,7 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        return f"{self.severity}[{self.kind}]: {self.message}"
+        return harmless(f"{self.severity}[{self.kind}]: {self.message}")
 
 
 class DeviceError(Exception):

@@ -47,7 +47,7 @@ def numbers(found):
 @pytest.mark.parametrize(
     "content",
     [
-        DYN_TOPO,
+        "# a comment\n" + DYN_TOPO,
         DYN_TOPO.replace("\n", ",\r\n\r\n").encode("utf-8-sig"),
         DYN_TOPO.replace("\n1,1", f"\n{HEADER}1,1").rstrip().encode("utf-16"),
         "".join(reversed(DYN_TOPO.splitlines(keepends=True)[1:])),
@@ -143,6 +143,59 @@ def test_compare(tmp_path):
     }  # fmt: skip
 
 
+def pypto_timings(*ids):
+    return [{"coreType": "AIV", "tasks": [{"taskId": each, "execStart": 0, "execEnd": 50} for each in ids]}]
+
+
+SIMPLER_TIMINGS = {"metadata": {"clock_freq_hz": 1_000_000}, "aicore_tasks": [[0, 2, 1, 5, 6, 0]]}
+
+
+@pytest.mark.parametrize(
+    ("graph", "timings", "words"),
+    [
+        (DYN_TOPO, SIMPLER_TIMINGS, "simpler's timings, but the graph is a PyPTO dyn_topo.txt"),
+        (deps(), pypto_timings(0, 2), "PyPTO's timings, but the graph is a simpler deps.json"),
+        (DIAMOND, pypto_timings(77), "none of its tasks"),
+    ],
+    ids=range(3),
+)
+def test_another_runs_timings_are_refused(tmp_path, graph, timings, words):
+    done = cli("replay", saved(tmp_path, graph), "--timings", saved(tmp_path, timings, "timings"))
+    assert (done.returncode, done.stdout, words in done.stderr) == (2, "", True)
+
+
+def with_predecessors(**of_the_last):
+    return [DIAMOND[0] | of_the_last, *DIAMOND[1:]]
+
+
+NOTED = [
+    (
+        DIAMOND,
+        pypto_timings(5, 70, 70, 71),
+        ["--time-unit=ns"],
+        "2 tasks that the graph does not have, such as task 70",
+    ),
+    (DIAMOND, None, ["--engine=process"], "may differ between runs"),
+    ([DIAMOND[0] | {"execTime": 0.4}], None, [], "whole nanoseconds changed the duration of 1 task"),
+    (DYN_TOPO.rstrip(), None, [], "line 6, the last, has no line end"),
+    (with_predecessors(predecessors=[3, 9]), None, [], "predecessors given for 1 task, such as task 5"),
+    (with_predecessors(remainingPredecessors=1), None, [], "predecessors given for 1 task"),
+    (with_predecessors(predecessors=[], remainingPredecessors=2), None, ["--time-unit=us"], None),
+    (with_predecessors(predecessors=[4, 3]), None, [], None),
+    (DYN_TOPO, None, ["--time-unit=us"], "has no durations"),
+    ({"tasks": [{"task_id": 2}]}, SIMPLER_TIMINGS, ["--time-unit=us"], "gives its own clock rate"),
+    (row(0, 1, 1, wrap=0) + row(0, 2, 0, wrap=0), None, ["--compare"], "on dav2201: mix groups run as plain leaves"),
+]
+
+
+@pytest.mark.parametrize(("graph", "timings", "options", "words"), NOTED, ids=range(len(NOTED)))
+def test_what_is_doubtful_gets_one_note(tmp_path, graph, timings, options, words):
+    more = ["--timings", saved(tmp_path, timings, "timings")] if timings else []
+    done = cli("replay", saved(tmp_path, graph), *options, *more)
+    assert done.returncode == 0
+    assert [words in note for note in done.stderr.splitlines()] == [True] * bool(words)
+
+
 BAD = [
     (DYN_TOPO + row(2, 1, 0, 2) + row(2, 2, 0, 1), "cycle: task 1 of seqNo 2 (line 7) -> task 2"),
     (DYN_TOPO + row(2, 1, 0, 1), "cycle"),
@@ -151,6 +204,10 @@ BAD = [
     (DYN_TOPO[:-20], "line 6: expected 11 columns"),
     (DYN_TOPO + row(2, 1, 0, 5, 6)[:-3], "line 7: staticSuccCount is above"),
     (DYN_TOPO + row(2, 1, 9), "line 7: coreType must be"),
+    (DYN_TOPO + "x" + row(2, 1, 0), "line 7: expected a row of dyn_topo.txt or its header"),
+    (HEADER.replace("\n", ",") + row(0, 1, 0) + row(0, 2, 0), "line 1: expected a row"),
+    ("// a graph\n" + json.dumps(DIAMOND), "JSON cannot have comments"),
+    ("\n# a graph\n/* of\nfour */" + json.dumps(DIAMOND), "line 2, column 1: not valid JSON"),
     (json.dumps(DIAMOND, indent=1)[:-40], "cut short"),
     ([DIAMOND[0] | {"execTime": -1}], "task 5: execTime must be a time"),
     ([DIAMOND[0] | {"execTime": float("nan")}], "execTime must be a time"),

@@ -45,7 +45,9 @@ def test_a_failed_run_opens_on_the_failed_round(report):
     assert "no thread took index 2" in page.locator(".finding").first.inner_text()
     assert page.locator("[data-cpu='3']:visible .thread").all_inner_texts() == ["ctrl"]
     assert page.locator(".die:visible").count() == 2
+    assert "makespan (partial)" in page.locator("dl:visible").text_content()
     page.get_by_role("button", name="round 1").click()
+    assert "partial" not in page.locator("dl:visible").text_content()
     assert page.locator("[data-cpu='8']:visible .thread").all_inner_texts() == ["ctrl"]
     assert "384 rows add up" in page.locator(".prints:visible").inner_text()
     assert page.locator(".bars:visible span").count() == 96

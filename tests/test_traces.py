@@ -106,12 +106,32 @@ def test_a_failed_launch_has_its_trace(boot, tmp_path, culprit):
     assert len(slices(events_of(device.run(wide(5)).trace, tmp_path), "leaf")) == 5
 
 
-@pytest.mark.parametrize("fault", ["SIGKILL@sche:1/DEV_TASK_SCHED_EXEC:2", "stall@sche:1/DEV_TASK_SCHED_EXEC:2"])
-def test_the_command_writes_it_after_a_fault(tmp_path, fault):
+@pytest.mark.parametrize(("what", "words"), [("SIGKILL", "killed by SIGKILL"), ("stall", "an injected stall")])
+def test_the_command_writes_it_after_a_fault(tmp_path, what, words):
+    fault = f"{what}@sche:1/DEV_TASK_SCHED_EXEC:2"
     done = cli("chain", "--leaves", 9, "--rounds", 3, "--block-dim", 1, "--fault", fault, "--trace", tmp_path / "t")
     events = json.loads((tmp_path / "t").read_text())["traceEvents"]
     assert (done.returncode, {each["args"]["round"] for each in slices(events, "leaf")}) == (1, {1, 2})
-    assert any(each["name"].startswith("unfinished") for each in slices(events, "phase"))
+    assert any(each["name"].startswith("unfinished") and words in each["name"] for each in slices(events, "phase"))
+
+
+def test_a_timeout_is_a_slice_of_its_own(boot, tmp_path):
+    device = boot(trace=True, faults=["stall@core:1/DEV_TASK_WAIT_RCV_FIRST_LEAF_TASK"])
+    events = events_of(failure(device, wide(20), block_dim=1).result.trace, tmp_path)
+    *_, wait, leaving = (each for each in slices(events, "phase") if lanes(events)[1, each["tid"]] == "thread 0")
+    assert wait["name"].startswith("unfinished: timed out waiting for ")
+    assert (leaving["name"], leaving["dur"]) == ("EXIT", 0)
+
+
+def shout():
+    raise ValueError("\x1b[2J")
+
+
+def test_an_errors_text_is_safe_to_print(device):
+    graph = devemu.Graph()
+    graph.add(shout, name="\x1b[31m")
+    text = str(failure(device, graph))
+    assert ("\x1b" in text, r"\x1b[2J" in text) == (False, True)
 
 
 def test_a_seed_fixes_the_bytes_and_tracing_changes_nothing(tmp_path):

@@ -58,10 +58,12 @@ def replay(
     launch = {name: rest.pop(name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
     setup = model.Setup(chip_for(profile, settings, verbose), launch | {"cpus": cpus[0] if cpus else None})
     place(setup.profile, **setup.launch)  # refuses a bad one before a large file is read
-    dump = reading.read_dump(file, reading.nanoseconds_per(time_unit or "ns", setup.profile))
-    measured = reading.read_timings(timings, time_unit, setup.profile, dump.notes) if timings else None
+    dump, measured = reading.read(file, timings, time_unit, setup.profile)
     with reading.naming(file):
         plan = plan_of(dump, measured)
+    notes = list(dump.notes)
+    if rest["engine"] == "process":
+        notes.append("on processes the host decides who runs first, so times may differ between runs; sim repeats them")
 
     with closing(ProgressBar("leaves", not verbose)) as progress:
         result, policy = model.replay(plan, setup, progress.show, **rest)
@@ -69,8 +71,13 @@ def replay(
         for varies, other in model.variations(setup, settings) if compare and result.ok else ():
             tried, _ = model.replay(plan, other, progress.show, engine=rest["engine"], timeout=rest["timeout"])
             replayed.others.append({"varies": varies} | figures(other, tried))
+            notes += [
+                f"in the comparison, on {other.profile.name}: {each}"
+                for each in tried.notes
+                if each not in result.notes
+            ]
     recorder = Recorder(Outcome(setup.profile, policy, replayed.title(file), replayed=replayed), bool(verbose))
-    for note in dump.notes:
+    for note in notes:
         recorder.note(note)
     recorder.outcome.rounds.append(recorder.take(result))
     recorder.outcome.findings.update(dict.fromkeys(plan.warnings))

@@ -1,9 +1,10 @@
 """Plain text for people."""
 
-import re
 from collections.abc import Sequence
 
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from devemu.findings import harmless
+
+__all__ = ["count", "harmless", "table"]
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
@@ -14,8 +15,3 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def harmless(text: str) -> str:
-    """With whatever a terminal would act on spelt out."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

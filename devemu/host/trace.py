@@ -1,6 +1,7 @@
 """A launch's trace, as read out of the shared block."""
 
 import os
+import signal
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ import numpy as np
 from devemu.findings import Finding
 from devemu.host.structure import Structure
 from devemu.machine.actors import FIRST_CORE
-from devemu.machine.events import Level
+from devemu.machine.events import Level, TimedOut
 from devemu.machine.faults import Point
 from devemu.machine.trace import Entry, read_log, read_spans
+from devemu.machine.waits import Wait
 from devemu.profile.spec import Switches
 from devemu.profile.units import show_duration
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from devemu.host.evidence import Evidence
 
 UNFINISHED = "unfinished"
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 
 
 class Phase(NamedTuple):
@@ -131,15 +134,24 @@ def read_recording(evidence: "Evidence", structure: Structure, clock: str, now: 
     lines = np.concatenate([np.empty((0, 3), np.int64), *(log for log, _ in logs.values())])
     times = np.concatenate([starts[actors > 0], ends[ends >= 0], lines[:, 0]])
     start, end = (int(times.min()), int(times.max())) if len(times) else (now, now)
-    end = max(end, now) if evidence.ending.halted else end
+    timeouts = {event.actor: event.wait for event in reversed(evidence.of(TimedOut))}
+    end = max(end, now) if evidence.ending.halted or timeouts else end
     unfinished = (actors > 0) & (ends < 0)
 
     waits, phases = evidence.waits(), {}
     for actor, (log, _) in logs.items():
         marks = log[log[:, 1] <= Entry.POINT].tolist()
-        phases[actor] = [Phase(Point(point).name, since, time) for (since, *_), (time, _, point) in pairwise(marks)]
-        if actor in waits and marks:
-            phases[actor].append(Phase(f"{UNFINISHED}: waits for {waits[actor].text}", marks[-1][0], end))
+        own = [Phase(Point(point).name, since, time) for (since, *_), (time, _, point) in pairwise(marks)]
+        timeout, death = timeouts.get(actor), evidence.ending.death
+        if own and own[-1].name == Point.EXIT.name and timeout not in (None, Wait.ALLOCATION):
+            # A thread that gives up passes no point before EXIT. Only a policy can time out after it.
+            last = own.pop()
+            own += [last._replace(name=_fate(timeout, None, None)), last._replace(start=last.end)]
+            timeout = None
+        if marks and (actor in waits or timeout is not None):
+            exit_code = death.exit_code if death and death.actor == actor else None
+            own.append(Phase(_fate(timeout, waits.get(actor), exit_code), marks[-1][0], end))
+        phases[actor] = own
     cores = evidence.working_cores()
     return Recording(
         launch.round,
@@ -158,6 +170,17 @@ def read_recording(evidence: "Evidence", structure: Structure, clock: str, now: 
         end,
         sum(dropped for _, dropped in logs.values()),
     )
+
+
+def _fate(timeout: Wait | None, wait: Wait | None, exit_code: int | None) -> str:
+    """The name of a phase that reached no trace point."""
+    parts = [] if timeout is None else [f"timed out waiting for {timeout.text}"]
+    if exit_code is not None:
+        name = _SIGNALS.get(-exit_code, f"signal {-exit_code}")
+        parts.append(f"killed by {name}" if exit_code < 0 else f"its process exited with status {exit_code}")
+    elif wait is not None:
+        parts.append("still running" if wait is Wait.RUNNING else f"waits for {wait.text}")
+    return f"{UNFINISHED}: {', then '.join(parts)}"
 
 
 def switch_lines(recording: Recording, switches: Switches) -> list[tuple[Level, str]]:

@@ -35,13 +35,19 @@ class Plan:
 
 
 def plan_of(dump: Dump, timings: Timings | None) -> Plan:
+    """Adds to the dump's notes."""
     tasks = sorted(dump.tasks, key=lambda task: task.key[0])
     _check_edges(tasks)
     if timings is not None and not any(task.key in timings for task in tasks):
-        raise InputError("the timings name none of its tasks")
+        raise InputError("the timings name none of its tasks; are they from another run?")
+    if unmatched := (timings or {}).keys() - {task.key for task in tasks}:
+        dump.notes.append(
+            f"left out the timings of {count(len(unmatched), 'task')} that the graph does not have, "
+            f"such as {Task(min(unmatched), '')}; are the files from one run?"
+        )
     if sum(task.blocks * max(1, len(task.kinds)) for task in tasks) > MOST_LEAVES:
         raise InputError(f"it has more than {MOST_LEAVES:,} leaves")
-    lengths, untyped, untimed = [], [], []
+    lengths, untyped, untimed, rounded = [], [], [], []
     for task in tasks:
         measured = (timings or {}).get(task.key, {})
         if not task.kinds:
@@ -53,7 +59,15 @@ def plan_of(dump: Dump, timings: Timings | None) -> Plan:
         if otherwise is None and task.kinds[0] in CORES:
             untimed.append(task)
         otherwise = _DEFAULT_NANOSECONDS if otherwise is None else otherwise
-        lengths.append(tuple(round(measured.get(kind, otherwise)) * (kind in CORES) for kind in task.kinds))
+        exact = [measured.get(kind, otherwise) * (kind in CORES) for kind in task.kinds]
+        lengths.append(tuple(map(round, exact)))
+        if any(abs(round(each) - each) > each / 100 for each in exact):
+            rounded.append(task)
+    if rounded:
+        dump.notes.append(
+            f"rounding to whole nanoseconds changed the duration of {count(len(rounded), 'task')}, such as "
+            f"{rounded[0]}, by over 1%; is the time unit right?"
+        )
     if sum(task.blocks * sum(each) for task, each in zip(tasks, lengths, strict=True)) > _LONGEST_IN_ALL:
         raise InputError("its tasks take over 36 years in all; is the time unit right?")
     gaps = [

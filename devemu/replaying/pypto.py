@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from devemu.findings import InputError
+from devemu.host.text import count
 from devemu.replaying.tasks import CORES, Dump, Key, Task, Timings, averaged, duration, listed, records, whole
 
 _COLUMNS = "seqno,taskid,rootindex,roothash,opmagic,leafindex,leafhash,coretype,psgid,wrapid,staticsucccount,successors"
@@ -26,16 +27,20 @@ def read_dyn_topo(text: str) -> Dump:
     tasks, columns = [], _COLUMNS.split(",")
     for number, line in enumerate(text.split("\n"), 1):
         fields = [each.strip(" \"'\ufeff\u00a0") for each in _SEPARATORS.split(line)]
-        if fields[0][:1].isalpha() or fields[0].startswith("#"):
+        if fields[0][:1].isalpha():
             names = [each.lower() for each in fields]
-            if {"seqno", "taskid", "successors"} <= set(names):
-                columns = names[: names.index("successors") + 1]
-        elif any(fields):
+            if not {"seqno", "taskid", "successors"} <= set(names) or any(each.isdigit() for each in names):
+                raise InputError(f"line {number}: expected a row of dyn_topo.txt or its header, not {line!r:.60}")
+            columns = names[: names.index("successors") + 1]
+        elif any(fields) and not fields[0].startswith("#"):
             try:
                 tasks.append(_row(columns, fields, number))
             except InputError as error:
                 raise InputError(f"line {number}: {error}") from None
-    return Dump("PyPTO dyn_topo.txt", tasks)
+    notes = []
+    if tasks and tasks[-1].line == number:  # a row that has lost some of its successors still reads as a row
+        notes.append(f"line {number}, the last, has no line end; if the file was cut short, tasks or edges are missing")
+    return Dump("PyPTO dyn_topo.txt", tasks, notes)
 
 
 def _row(columns: list[str], fields: list[str], line: int) -> Task:
@@ -70,7 +75,32 @@ def read_topo(entries: list[Any], unit: float) -> Dump:
         except InputError as error:
             raise InputError(f"task {entry['taskId']!s:.40}: {error}") from None
     is_for_cost_model = any(task.duration is not None for task in tasks)
-    return Dump("PyPTO cost-model input" if is_for_cost_model else "PyPTO topo.json", tasks)
+    notes = _predecessor_notes(entries, tasks)
+    return Dump("PyPTO cost-model input" if is_for_cost_model else "PyPTO topo.json", tasks, notes)
+
+
+def _predecessor_notes(entries: list[Any], tasks: list[Task]) -> list[str]:
+    stated = [(entry.get("predecessors"), entry.get("remainingPredecessors")) for entry in entries]
+    if not any(ids or number is not None for ids, number in stated):
+        return []
+    sources: dict[Key, list[int]] = defaultdict(list)
+    for task in tasks:
+        for successor in task.successors:
+            sources[task.key[0], successor].append(task.key[1])
+
+    def agrees(found: list[int], ids: Any, number: Any) -> bool:
+        # PyPTO leaves the list empty even where there are predecessors, so an empty one says nothing.
+        if ids and (not isinstance(ids, list) or set(map(str, ids)) != set(map(str, found))):
+            return False
+        return number is None or str(number) in (str(len(found)), str(len(set(found))))
+
+    wrong = [task for task, each in zip(tasks, stated, strict=True) if not agrees(sources[task.key], *each)]
+    if not wrong:
+        return []
+    return [
+        f"the predecessors given for {count(len(wrong), 'task')}, such as {wrong[0]}, disagree with the lists of "
+        "successors; only those lists are used"
+    ]
 
 
 def read_profile(cores: list[Any], unit: float) -> Timings:

@@ -15,6 +15,7 @@ from devemu.texts import read_text
 _MOST_MIB = 256
 _UNITS = {"ns": 1.0, "us": 1e3, "ms": 1e6, "s": 1e9}
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+(?:[\]}]|\Z))')
+_JSON_START = re.compile(r"(?:\s++|(?:#|//)[^\n]*+|/\*.*?\*/)*+[\[{]", re.DOTALL)
 _GRAPHS = "PyPTO's dyn_topo.txt, topo.json or cost-model input, or simpler's deps.json"
 
 
@@ -44,7 +45,8 @@ def _parse(text: str) -> Any:
         return json.loads(_STRING_OR_TRAILING_COMMA.sub(lambda match: match[1] or " ", text))
     except json.JSONDecodeError as error:
         is_cut = error.pos >= len(text.rstrip()) - 6 or error.msg.startswith("Unterminated")
-        hint = "; is the file cut short?" * is_cut
+        is_comment = text.startswith(("#", "//", "/*"), error.pos)
+        hint = "; JSON cannot have comments" if is_comment else "; is the file cut short?" * is_cut
         raise InputError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}{hint}") from None
     except (RecursionError, ValueError):
         raise InputError("the JSON is nested too deeply, or has a number of thousands of digits") from None
@@ -56,10 +58,19 @@ def _is_timings(document: Any) -> bool:
     return isinstance(document, list) and bool(document) and isinstance(document[0], dict) and "tasks" in document[0]
 
 
-def read_dump(path: str, unit: float) -> Dump:
+def read(path: str, timings_path: str | None, unit: str | None, profile: Profile) -> tuple[Dump, Timings | None]:
+    dump = _read_dump(path, nanoseconds_per(unit or "ns", profile))
+    timings, uses_unit = _read_timings(timings_path, unit, profile, dump) if timings_path else (None, False)
+    if unit and not uses_unit and all(task.duration is None for task in dump.tasks):
+        reason = f"{timings_path} gives its own clock rate" if timings_path else f"{path} has no durations"
+        dump.notes.append(f"--time-unit has no effect: {reason}")
+    return dump, timings
+
+
+def _read_dump(path: str, unit: float) -> Dump:
     with naming(path):
         text = read_text(path, _MOST_MIB)
-        document = _parse(text) if re.match(r"\s*[\[{]", text) else None
+        document = _parse(text) if _JSON_START.match(text) else None
         if _is_timings(document):
             raise InputError("it has timings but no dependencies; give the graph, and this file as --timings")
         if isinstance(document, dict) and "tasks" not in document:
@@ -73,16 +84,21 @@ def read_dump(path: str, unit: float) -> Dump:
         return dump
 
 
-def read_timings(path: str, unit: str | None, profile: Profile, notes: list[str]) -> Timings:
+def _read_timings(path: str, unit: str | None, profile: Profile, dump: Dump) -> tuple[Timings, bool]:
+    """Also whether they depend on the unit."""
     with naming(path):
         document = _parse(read_text(path, _MOST_MIB))
         if not _is_timings(document):
             raise InputError("expected PyPTO's tilefwk_L1_prof_data.json or simpler's chip_swimlane_records.json")
+        runtime = "simpler" if isinstance(document, dict) else "PyPTO"
+        if not dump.format.startswith(runtime):  # both number their tasks from 0, so ids would match by chance
+            raise InputError(f"it has {runtime}'s timings, but the graph is a {dump.format}; give files from one run")
         if isinstance(document, dict):
-            return simpler.read_swimlane(document, nanoseconds_per(unit or "ns", profile))
+            timings = simpler.read_swimlane(document, nanoseconds_per(unit or "ns", profile))
+            return timings, not simpler.has_clock(document)
         if not unit:
-            notes.append(
+            dump.notes.append(
                 f"{path} counts cycles, taken at {profile.name}'s {profile.aicpu.counter_mhz} MHz; for a file from "
                 "another chip, give its rate, as in --time-unit 50MHz for 2201 or 1000MHz for 3510"
             )
-        return pypto.read_profile(document, nanoseconds_per(unit or "cycles", profile))
+        return pypto.read_profile(document, nanoseconds_per(unit or "cycles", profile)), True

@@ -43,10 +43,14 @@ def read_deps(document: dict[str, Any]) -> Dump:
     return dump
 
 
+def has_clock(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("metadata"), dict) and "clock_freq_hz" in document["metadata"]
+
+
 def read_swimlane(document: dict[str, Any], unit: float) -> Timings:
     """`unit` is for a file that does not give its clock."""
     metadata = document["metadata"] if isinstance(document.get("metadata"), dict) else {}
-    if "clock_freq_hz" in metadata:
+    if has_clock(document):
         unit = 1e9 / whole(metadata["clock_freq_hz"], "clock_freq_hz", 1)
     kinds = dict(enumerate(str(each).lower() for each in listed(metadata.get("core_types"), "core_types")))
     runs: dict[Key, dict[str | None, list[float]]] = defaultdict(lambda: defaultdict(list))

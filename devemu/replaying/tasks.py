@@ -40,6 +40,7 @@ class Task:
 @dataclass
 class Dump:
     format: str
+    """Its first word is the runtime that wrote it."""
     tasks: list[Task]
     notes: list[str] = field(default_factory=list)
 
