@@ -1,3 +1,4 @@
+import importlib.util
 import inspect
 
 import numpy as np
@@ -22,6 +23,22 @@ def finding(device, body, *args, **options):
     with pytest.raises(devemu.DeviceError) as caught:
         device.launch(asc.jit(body), *args, **options)
     return caught.value.findings[0]
+
+
+def findings_of(launch):
+    try:
+        return launch().findings
+    except devemu.DeviceError as error:
+        return error.findings
+
+
+def load(path, source):
+    """As a module, from a file, since findings quote their lines."""
+    path.write_text(source)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def line_of(function, words):

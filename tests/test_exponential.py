@@ -60,9 +60,10 @@ def test_philox_gives_the_known_answers(device, case):
         out, words = asc.GlobalTensor(), asc.LocalTensor(asc.uint32)
         out.set_global_buffer(address)
         asc.philox(words, key, low, high, 1, 1)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         asc.data_copy_pad(out, words, asc.DataCopyExtParams(1, 16))
 
-    halves = np.array(case["key"] + case["counter"], "<u4").view("<u8").tolist()
+    halves = np.array(case["key"] + case["counter"], "<u4").view("<u8")
     out = np.zeros(4, np.uint32)
     device.launch(kernel, out, *halves)
     assert out.tolist() == case["output"]
@@ -75,6 +76,7 @@ def raw_words(address, packed):
     pitch, column = asc.get_block_num() * 256, asc.get_block_idx() * 256
     rows = asc.ceildiv(tiling.numel - column, pitch)
     words = make_words(asc.LocalTensor(asc.uint32), tiling, 0, rows, column, 256)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     store(out[column:], words, tiling.numel - column, rows, 256, pitch)
 
 

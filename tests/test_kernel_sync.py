@@ -13,7 +13,9 @@ LINE = 16
 @pytest.mark.parametrize(("profile", "blocks"), [("dav2201", 48), ("dav3510", 72)])
 def test_the_syncall_workload_passes_only_with_its_barrier(profile, blocks):
     assert cli_json("syncall", "--profile", profile)["launches"][0]["blocks"] == blocks
-    assert cli_json("syncall", "--profile", profile, "--no-barrier", status=1)["findings"][0]["kind"] == "wrong-result"
+    for check, kind in ("error", "core-race"), ("off", "wrong-result"):
+        report = cli_json("syncall", "--profile", profile, "--no-barrier", "--check", check, status=1)
+        assert report["findings"][0]["kind"] == kind
 
 
 def post(data, slot, value):
@@ -96,13 +98,13 @@ def test_in_a_graph_a_hard_barrier_waits_for_the_whole_chip(device):
     assert "every core of its kind" in message
 
 
-def test_a_wait_without_a_set(device):
+def test_a_wait_without_a_set_hangs_an_unchecked_core(boot):
     def kernel():
         asc.set_flag(asc.HardEvent.MTE2_V, 0)
         asc.wait_flag(asc.HardEvent.MTE2_V, 1)
         asc.duplicate(ub(), 0, 8)
 
-    found = finding(device, kernel, blocks=4)
+    found = finding(boot(check="off"), kernel, blocks=4)
     assert found.kind == "deadlock"
     assert found.message.startswith(f"blocks 0-3 wait at {line_of(kernel, 'wait_flag')} for flag MTE2_V 1")
 
@@ -133,7 +135,8 @@ def test_a_cross_core_flag_holds_fifteen_signals(device):
     def kernel(signals):
         for _ in range(signals):
             asc.cross_core_set_flag(0, 0, asc.PipeID.PIPE_V)
-        asc.cross_core_wait_flag(0)
+        for _ in range(signals):
+            asc.cross_core_wait_flag(0)
 
     assert device.launch(asc.jit(kernel), 15).ok
     assert finding(device, kernel, 16).kind == "limit-exceeded"

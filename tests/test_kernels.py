@@ -109,6 +109,7 @@ def test_memory_is_garbage_at_each_entry(device):
     @asc.jit
     def kernel(out):
         asc.data_copy(gm(out), ub(), 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         asc.duplicate(ub(), 0, 8)
 
     out = np.zeros(8, np.int32)
@@ -121,7 +122,9 @@ def test_strided_copies_count_blocks_and_leave_gaps_alone(device):
     @asc.jit
     def kernel(source, target):
         asc.duplicate(ub(), -1, 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         asc.data_copy(ub(), gm(source), asc.DataCopyParams(2, 1, src_stride=2, dst_stride=1))
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         asc.copy_ubuf_to_gm(target, ub(), 0, 1, 3, 0, 0)
         asc.data_copy(gm(target)[24:], ub(), 15)  # rounds down to one block
 
@@ -135,6 +138,7 @@ def test_padded_copies_are_exact_in_gm_and_whole_blocks_in_ub(device):
     def kernel(source, whole, packed):
         pads = asc.DataCopyPadExtParams(asc.int32, True, 1, 2, 9)
         asc.data_copy_pad(ub(), gm(source)[1:], asc.DataCopyExtParams(2, 12, 4, 0), pads)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         asc.data_copy(gm(whole), ub(), 16)
         asc.data_copy_pad(gm(packed), ub(), asc.DataCopyExtParams(2, 8, 0, 4))
 
@@ -165,7 +169,7 @@ def test_a_stalled_pipe_holds_its_work_until_the_flag_is_set(device):
     assert on_vector_unit(device, operation, np.int32([5, 0])).tolist() == [6, 5]
 
 
-def test_the_data_cache_writes_back_whole_lines_and_copies_pass_it_by(device):
+def test_the_data_cache_writes_back_whole_lines_and_copies_pass_it_by(boot):
     @asc.jit
     def kernel(address, seen):
         data, out = gm(address), gm(seen)
@@ -178,7 +182,7 @@ def test_the_data_cache_writes_back_whole_lines_and_copies_pass_it_by(device):
         asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, asc.DcciDst.CACHELINE_OUT, data)
 
     data, seen = np.zeros(24, np.int32), np.full(2, -1, np.int32)
-    device.launch(kernel, data, seen)
+    boot(check="off").launch(kernel, data, seen)
     assert seen.tolist() == [0, 0]
     assert data.tolist() == [1] + [0] * 15 + [7] * 8
 
@@ -211,6 +215,8 @@ def live_buffers(count):
     pipe.init_buffer(queue, count, 32)
     for _ in range(count):
         queue.enque(queue.alloc_tensor(asc.int8))
+    for _ in range(count):
+        queue.free_tensor(queue.deque(asc.int8))
 
 
 @pytest.mark.parametrize(
@@ -221,10 +227,10 @@ def live_buffers(count):
         (lambda n: pool(1, n), 16, "kernel.buffers_per_pool"),
         (lambda n: pool(n, 4), 4, "buf_id_size"),
         (lambda n: live_buffers(n), 8, "kernel.event_ids"),
-        (lambda n: asc.set_flag(E.V_MTE3, n), 7, "kernel.event_ids"),
+        (lambda n: (asc.set_flag(E.V_MTE3, n), asc.wait_flag(E.V_MTE3, n)), 7, "kernel.event_ids"),
         (lambda n: asc.TPipe().init_buffer(buf=asc.TBuf(), num=n), 248 * 1024, "memory.ub"),
         (lambda n: asc.data_copy(ub(), ub(), asc.DataCopyParams(n, 1)), 4095, "runs"),
-        (lambda n: asc.cross_core_set_flag(n, 0, asc.PipeID.PIPE_V), 10, "flag id"),
+        (lambda n: (asc.cross_core_set_flag(n, 0, asc.PipeID.PIPE_V), asc.cross_core_wait_flag(n)), 10, "flag id"),
     ],
 )
 def test_a_limit_can_be_reached_but_not_passed(device, use, most, words):
@@ -248,6 +254,7 @@ def test_the_architecture_table(boot, arch, event_ids, split, dump):
         asc.printf("hello")
         gm(out).set_value(0, asc.ascend_is_aiv())
         asc.set_flag(E.V_S, event)
+        asc.wait_flag(E.V_S, event)
 
     device, out = boot(settings={"kernel.npu_arch": arch}), np.zeros(1, np.int8)
     assert (bool(device.launch(asc.jit(kernel), out, event_ids - 1).prints), bool(out[0])) == (dump, split)

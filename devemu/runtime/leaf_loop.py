@@ -93,6 +93,8 @@ class LeafLoop:
                         raise self._trap(why)
                 if latency:
                     context.actor.sleep(latency)
+            elif latency and not seen:  # the first leaf came while the core waited for its task
+                context.actor.sleep(latency)
             seen = word
             ticket = word - 1 & LOW_HALF
             if ticket >= NEW_TASK:

@@ -124,7 +124,7 @@ class Hazards:
                 if (write := stretch.write) and write is not access:
                     if write.number > clocks.known[pipe][write.pipe] and not (is_atomic and write.pipe == pipe):
                         self._unordered(span, shadow.starts[at : at + 2], write, access, (True, True))
-                    elif self._checker.is_pedantic and len(indices) == 1:
+                    if self._checker.is_pedantic and len(indices) == 1:
                         self._suspect_waste(span, stretch, access, start, end)
             shadow.overwrite(indices, access, False)
             if in_gm:
