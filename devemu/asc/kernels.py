@@ -134,7 +134,7 @@ class JitFunction:
             if name in self._constants:
                 wanted = next(iter(get_args(parameter.annotation)), object)
                 if isinstance(wanted, type) and not isinstance(value, wanted):
-                    raise TypeError(f"{self.__name__}: {name} must be a {wanted.__name__}, not {value!r}")
+                    raise TypeError(f"{self.__name__}: {name} must be of type {wanted.__name__}, not {value!r}")
             elif parameter.kind is parameter.VAR_POSITIONAL:
                 bound.arguments[name] = tuple(to_device(name, each) for each in value)
             elif parameter.kind is parameter.VAR_KEYWORD:

@@ -73,7 +73,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        may_be_float = isinstance(node.left, ast.Name) or isinstance(getattr(node.left, "value", None), float)
+        may_be_float = not isinstance(node.left, ast.Constant) or isinstance(node.left.value, float)
         if may_be_float and not isinstance(node.right, ast.Constant):
             node.left = _helper("leading", node.left, node.left)
         return node

@@ -12,6 +12,7 @@ import numpy as np
 from devemu.asc.dtypes import DataType, checked, float32, int8, int32
 
 Operation = Callable[[Any, Any], Any]
+_NUMBERS = (int, float, np.integer, np.floating)
 
 
 def _quotient(a: int, b: int) -> int:
@@ -22,8 +23,8 @@ def _divided(a: float, b: float) -> float:
     return a / b if b else math.copysign(math.inf, a) * math.copysign(1, b) if a and a == a else math.nan
 
 
-def _rejected(a: float, b: float) -> float:
-    raise TypeError("a run-time scalar has no **, and a float none of %, &, |, ^, << and >>")
+def _rejected(*operands: float) -> float:
+    raise TypeError("a run-time scalar has no ** or ~, and a float none of %, &, |, ^, << and >>")
 
 
 _FOR_BOTH: dict[str, Operation] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "pow": _rejected}
@@ -79,16 +80,12 @@ def maker(dtype: DataType) -> Callable[[Any], Any]:
     def methods(operation: Operation) -> tuple[Operation, Operation]:
         def forward(self: Any, other: Any) -> Any:
             return (
-                kind(convert(operation(base(self), convert(other))))
-                if isinstance(other, int | float)
-                else NotImplemented
+                kind(convert(operation(base(self), convert(other)))) if isinstance(other, _NUMBERS) else NotImplemented
             )
 
         def reflected(self: Any, other: Any) -> Any:
             return (
-                kind(convert(operation(convert(other), base(self))))
-                if isinstance(other, int | float)
-                else NotImplemented
+                kind(convert(operation(convert(other), base(self)))) if isinstance(other, _NUMBERS) else NotImplemented
             )
 
         return forward, reflected
@@ -97,6 +94,7 @@ def maker(dtype: DataType) -> Callable[[Any], Any]:
         "__slots__": (),
         "dtype": dtype,
         "__pos__": make,
+        "__invert__": _rejected,
         "__neg__": lambda self: make(-base(self)),
     }
     for name, operation in (_ON_FLOATS if dtype.is_float() else _ON_INTEGERS).items():

@@ -15,8 +15,6 @@ _PYASCS_DEFAULT = "Ascend910B1"
 def _ours(name: str) -> str | None:
     if name.startswith("asc.language.adv"):
         return "devemu.asc.adv"
-    if name.startswith("asc.lib.runtime."):
-        return "devemu.asc.lib.runtime"
     try:
         if find_spec(f"devemu.{name}"):
             return f"devemu.{name}"

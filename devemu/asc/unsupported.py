@@ -33,7 +33,8 @@ def stand_in(scope: str, name: str) -> Unsupported:
 
 def missing_member(self: object, name: str) -> Any:
     """A class's __getattr__."""
-    return stand_in(type(self).__name__, name)
+    scopes = [kind.__name__ for kind in type(self).__mro__]
+    return stand_in(next((scope for scope in scopes if name in pyasc_names().get(scope, ())), scopes[0]), name)
 
 
 def refuse_unless_default(call: str, **arguments: object) -> None:
