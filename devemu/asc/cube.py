@@ -1,5 +1,6 @@
 """The cube unit's own calls: into L1 and L0 as fractals, the multiply, and out through the fixpipe."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -89,10 +90,11 @@ def _require(name: str, tensor: object, *spaces: Space) -> None:
         raise TypeError(f"{name} must be a tensor in {' or '.join(each.name for each in spaces)}")
 
 
-def _run(pipe: PipeID, work: object, reads: list[Operand], writes: list[Operand], effect: str = "compute") -> None:
-    assert callable(work)
-    spans = ([span for each in operands for span in each.spans] for operands in (reads, writes))
-    this_block().run(pipe, work, *spans, effect)  # type: ignore[call-arg,arg-type]
+def _run(
+    pipe: PipeID, work: Callable[[], None], reads: list[Operand], writes: list[Operand], effect: str = "compute"
+) -> None:
+    read, written = ([span for each in operands for span in each.spans] for operands in (reads, writes))
+    this_block().run(pipe, work, read, written, effect)
 
 
 def _grid(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -213,7 +215,11 @@ def fixpipe(
     src: LocalTensor,
     params: FixpipeParamsV220,
     config: object = FixpipeConfig.cfg_row_major,
+    *others: object,
+    cbuf_workspace: object = None,
 ) -> None:
+    if others or cbuf_workspace is not None or isinstance(params, BaseTensor):
+        raise NotImplementedError("devemu does not implement fixpipe with a cbuf_workspace")
     layout = getattr(config() if callable(config) else config, "layout", None)
     if (
         layout not in (CO2Layout.NZ, CO2Layout.ROW_MAJOR)

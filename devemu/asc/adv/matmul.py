@@ -104,6 +104,9 @@ class Matmul:
         if a.dtype != b.dtype:
             raise TypeError(f"a Matmul cannot multiply {a.dtype} by {b.dtype}")
         self._types, self._accumulator = {"a": a, "b": b, "c": c, "bias": bias}, accumulator_of(a.dtype._numpy)
+        outputs = ("int32",) if self._accumulator == np.int32 else ("float32", "float16", "bfloat16")
+        if c.dtype.name not in outputs:  # the vendor's would scale it
+            raise NotImplementedError(f"devemu does not implement a Matmul from {a.dtype} to {c.dtype}")
         self._is_remote: bool | None = None
         self._tiling: TCubeTiling | None = None
         self._inputs: dict[str, tuple[BaseTensor, bool]] = {}
@@ -213,12 +216,17 @@ class Matmul:
         return self._tiling
 
     def _set(self, name: str, tensor: GlobalTensor, transpose: bool) -> None:
-        declared = self._types[name]
         if not isinstance(tensor, GlobalTensor):
             raise NotImplementedError(f"devemu implements a Matmul's {name} only as a GlobalTensor")
-        if declared and (declared.dtype != tensor.dtype or (transpose and not declared.is_trans)):
-            raise TypeError(f"{name} is {tensor.dtype}{', transposed' * bool(transpose)}, which is not its {declared}")
+        self._check_type(name, tensor, transpose)
         self._inputs[name] = tensor[0], bool(transpose)
+
+    def _check_type(self, name: str, tensor: BaseTensor, transpose: bool = False) -> None:
+        declared = self._types[name]
+        if declared and declared.dtype != tensor.dtype:
+            raise TypeError(f"this Matmul's {name} is declared as {declared.dtype}, but the tensor is {tensor.dtype}")
+        if declared and transpose and not declared.is_trans:
+            raise TypeError(f"transposing a Matmul's {name} needs is_trans=True in its MatmulType")
 
     def _tiles(self, tiling: TCubeTiling) -> Iterator[int]:
         (m, n, _), base_m, base_n = self._share, int(tiling.base_m), int(tiling.base_n)
@@ -241,6 +249,7 @@ class Matmul:
     def _multiply(self, tile: tuple[int, int, int, int], target: Matrix, atomic: int, sync: bool) -> None:
         if missing := {"a", "b"} - self._inputs.keys():
             raise RuntimeError(f"this Matmul needs set_tensor_{min(missing)} first")
+        self._check_type("c", target.tensor)
         block, (top, left, rows, columns), depth = this_block(), tile, self._share[2]
         (a, turns_a), (b, turns_b), (m, n, k_a, k_b, _) = self._inputs["a"], self._inputs["b"], self._pitches
         is_in_gm = target.tensor._pointer.space is Space.GM

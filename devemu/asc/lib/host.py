@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from itertools import product
 
+from devemu.aicore.storage import BLOCK
 from devemu.asc.adv.tiling import TCubeTiling
 from devemu.asc.enums import CubeFormat, TPosition
 from devemu.asc.unsupported import missing_member, refuse_unless_default, stand_in
@@ -59,7 +60,7 @@ class MatmulApiTiling:
         memory = platform._profile.memory
         self._profile = platform._profile
         self._room = {"l1": memory.l1, "l0c": memory.l0c, "ub": memory.ub, "bt": memory.bt}
-        self._sizes = {"a": 2, "b": 2, "c": 4}
+        self._sizes = {"a": 2, "b": 2, "c": 4, "bias": 4}
         self._whole: tuple[int, ...] | None = None
         self._shape: tuple[int, ...] | None = None
         self._fixed, self._single = (-1, -1, -1), (-1, -1)
@@ -132,18 +133,7 @@ class MatmulApiTiling:
         base = next(self._bases(single_m, single_n, k), None)
         if base is None:
             return -1
-        names = (
-            "m",
-            "n",
-            "k_a",
-            "k_b",
-            "single_core_m",
-            "single_core_n",
-            "single_core_k",
-            "base_m",
-            "base_n",
-            "base_k",
-        )
+        names = ("m", "n", "k_a", "k_b", *(f"{each}_{side}" for each in ("single_core", "base") for side in "mnk"))
         ones = ("depth_a1", "depth_b1", "step_m", "step_n", "step_k_a", "step_k_b", "db_l0a", "db_l0b", "db_l0c")
         found = dict(zip(names, (*whole, single_m, single_n, k, *base), strict=True)) | dict.fromkeys(ones, 1)
         found |= {
@@ -171,18 +161,18 @@ class MatmulApiTiling:
     def _bases(self, *share: int) -> Iterator[tuple[int, int, int]]:
         """The tiles that fit, the best first: those that divide the share, and the larger of them."""
         memory, room, size = self._profile.memory, self._room, self._sizes["a"]
+        steps = _SIDE, _SIDE, max(_SIDE, BLOCK // size)  # an int8 fractal is 32 deep
         sides = [
             [fixed]
             if fixed > 0
             else sorted(
-                range(_SIDE, min(align(side, _SIDE), _USUAL_BASE) + 1, _SIDE), key=lambda base: (side % base > 0, -base)
+                range(step, min(align(side, step), _USUAL_BASE) + 1, step), key=lambda base: (side % base > 0, -base)
             )
-            for side, fixed in zip(share, self._fixed, strict=True)
+            for side, fixed, step in zip(share, self._fixed, steps, strict=True)
         ]
         for m, n, k in product(*sides):
-            fits_operands = (
-                m * k * size <= memory.l0a and n * k * size <= memory.l0b and (m + n) * k * size <= room["l1"]
-            )
+            in_l1 = (m + n) * k * size + self._has_bias * n * self._sizes["bias"]
+            fits_operands = m * k * size <= memory.l0a and n * k * size <= memory.l0b and in_l1 <= room["l1"]
             fits_result = m * n * 4 <= room["l0c"] and (not self._goes_to_ub or m * n * self._sizes["c"] <= room["ub"])
             if fits_operands and fits_result and (not self._has_bias or n * 4 <= room["bt"]):
                 yield m, n, k
