@@ -104,7 +104,7 @@ def test_the_plugin_serves_asc_to_a_suite_written_for_the_board(pytester):
     )
     tests = """
         import pytest
-        @pytest.mark.parametrize("size", [8, 2])
+        @pytest.mark.parametrize("size", [2, 8])
         @pytest.mark.parametrize("backend", [config.Backend.NPU])
         def test_it(backend, size, request):
             assert backend is config.Backend.Model
@@ -183,8 +183,8 @@ def test_where_python_keeps_its_own_ways(device):
 
 def test_without_its_source_a_function_has_pythons_range(device):
     names = {}
-    exec("def body(n):\n    for i in range(n): pass\n    return i / 2, n / 3", names)
-    assert evaluated(device, names["body"], 4) == [1.5, 1]
+    exec("def body(n):\n    for i in range(n): pass\n    return i / 2, n / 3, 0.5 * n", names)
+    assert evaluated(device, names["body"], 4) == [1.5, 1, 2]
 
 
 def test_casts():
@@ -266,6 +266,17 @@ def test_bad_options_and_arguments_are_refused(device):
     assert asc.jit(lambda n: n / 2)(3) == 1.5
 
 
+def test_an_array_may_be_strided_and_passed_twice(device):
+    @asc.jit
+    def kernel(first, second):
+        gm(first).set_value(1, 50)
+        gm(second).set_value(2, gm(second).get_value(1) + 1)
+
+    whole = np.arange(8)
+    device.launch(kernel, whole[::2], whole[::2])
+    assert whole.tolist() == [0, 1, 50, 3, 51, 5, 6, 7]
+
+
 def test_automatic_tensors_are_reused_by_a_loop_and_need_no_flags(device):
     @asc.jit
     def kernel(x, z, count):
@@ -330,6 +341,17 @@ def test_a_kernels_traceback_is_on_the_users_lines(device):
     assert "scalars.py" not in message
 
 
+def matmul(layout):
+    kind = asc.adv.MatmulType(asc.TPosition.GM, layout, asc.float32)
+    return asc.adv.Matmul(kind, kind, kind)
+
+
+def queue_of_one():
+    queue = asc.TQue()
+    asc.TPipe().init_buffer(queue, 1, 32)
+    return queue
+
+
 @pytest.mark.parametrize(
     ("call", "name"),
     [
@@ -338,6 +360,10 @@ def test_a_kernels_traceback_is_on_the_users_lines(device):
         (lambda: asc.AtomicOp.ATOMIC_SUM, "asc.AtomicOp"),
         (lambda: asc.adv.rmsnorm(), "asc.adv.rmsnorm"),
         (lambda: ub().to_file("x"), "LocalTensor.to_file"),
+        (lambda: matmul(asc.CubeFormat.NZ), "Matmul with this format"),
+        (lambda: matmul(asc.CubeFormat.ND).iterate_batch(), "Matmul.iterate_batch"),
+        (lambda: matmul(asc.CubeFormat.ND).set_quant_scalar(1), "Matmul.set_quant_scalar"),
+        (lambda: queue_of_one().alloc_tensor(ub()), "the in-place forms of alloc_tensor"),
         (lambda: asc.LocalTensorAuto(asc.int32, 8).to_file("x"), "LocalTensor.to_file"),
     ],
 )
