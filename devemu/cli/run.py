@@ -1,14 +1,18 @@
 """The `run` command's interface. Its work is in running.py, which takes longer to import."""
 
+import gc
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from devemu.cli import options, outputs
+from devemu.engines.processes.boot_link import booting_early
 
 MAX_LEAVES = 10_000_000
-_KERNELS = ("syncall", "exponential")
+_KERNELS = {"syncall": "devemu.workloads.syncall_kernel", "exponential": "devemu.ops.exponential_kernel"}
+_DEVICE_MODULES = {name: [module] for name, module in _KERNELS.items()} | {"demo": list(_KERNELS.values())}
 _GRAPH_OPTIONS = (
     "block_dim",
     "cpus",
@@ -90,12 +94,17 @@ def run(**request: Any) -> int:
     chain        no-op leaves, each after the one before
     layered      no-op leaves in layers of 64
     """
-    from devemu.cli.running import Request, execute
-
     own = {name: request.pop(name) for names in _OWN_OPTIONS.values() for name in names if name in request}
     graph_options = {name: request[name] for name in _GRAPH_OPTIONS} if request["workload"] in _KERNELS else {}
     allowed = _OWN_OPTIONS.get(request["workload"], ())
     for param in run.params:
         if (own | graph_options).get(param.name or "") not in (None, [], ()) and param.name not in allowed:
             raise click.UsageError(f"{param.opts[0]} has no meaning for {request['workload']}")
-    return execute(Request(**request, own={name: value for name, value in own.items() if value is not None}))
+    modules = _DEVICE_MODULES.get(request["workload"], ())
+    with booting_early(modules) if request["engine"] == "process" else nullcontext():
+        gc.disable()  # loading makes much, and next to no garbage
+        from devemu.cli.running import Request, execute
+
+        gc.freeze()
+        gc.enable()
+        return execute(Request(**request, own={name: value for name, value in own.items() if value is not None}))

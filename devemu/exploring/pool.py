@@ -1,6 +1,5 @@
 """Running jobs in fresh interpreters, one for each host CPU. A job that crashes or loops costs only itself."""
 
-import json
 import os
 import pickle
 import subprocess
@@ -15,11 +14,11 @@ from typing import Any, TypeVar
 
 import _devemu
 
+from devemu.engines.fresh import command_for
 from devemu.engines.processes import pinning
 from devemu.machine.calls import load_calls
 
 _R = TypeVar("_R")
-_WORKER = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); from devemu.exploring.pool import work; work()"
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,6 @@ def _start(job: bytes) -> subprocess.Popen[bytes]:
     with TemporaryFile() as file:
         file.write(job)
         file.seek(0)
-        command = [sys.executable, "-P", "-c", _WORKER, json.dumps(list(map(str, sys.path)))]
+        command = command_for(__name__, "work")
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         return subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, env=environment, start_new_session=True)

@@ -106,7 +106,7 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
         first, last = np.searchsorted(sources, (start, end))
         inside = targets[first:last] < end  # device tasks run one at a time, which keeps the other edges
         leaves = order[start:end].tolist()
-        groups = members[np.unique(group_at[start:end][routes[start:end] == Route.MIX])]
+        groups = members[sorted(set(group_at[start:end][routes[start:end] == Route.MIX].tolist()))]
         awaited = [graph._awaited[leaves[at]] for at in np.flatnonzero(routes[start:end] == Route.AICPU)]
         tasks.append((len(data), [graph._calls[leaf] for leaf in leaves]))
         data += _device_task(

@@ -8,9 +8,11 @@ import gc
 import os
 import resource
 import signal
+import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing import get_context
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -81,19 +83,32 @@ class _Supervisor:
         self._members.clear()
 
 
+def _receive_descriptor(connection: int) -> int:
+    with socket.socket(fileno=os.dup(connection)) as channel:
+        descriptors = socket.recv_fds(channel, 1, 1)[1]
+    if not descriptors:
+        raise EOFError
+    os.set_inheritable(descriptors[0], False)
+    return descriptors[0]
+
+
 def main() -> NoReturn:
-    descriptor, connection, host = map(int, sys.argv[1:])
+    connection, host = map(int, sys.argv[1:3])
+    modules = sys.argv[3:]
     setproctitle(BOOT_NAME)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The dispositions of a C program, whatever Python or the caller had set.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
-    for inherited in (descriptor, connection):
-        os.set_inheritable(inherited, False)
-    supervisor = _Supervisor(descriptor, Connection(connection), host)
+    os.set_inheritable(connection, False)
+    for module in modules:
+        import_module(module)
     with suppress(EOFError, ConnectionError):
-        supervisor.serve()
-    supervisor.end_members()
+        supervisor = _Supervisor(_receive_descriptor(connection), Connection(connection), host)
+        try:
+            supervisor.serve()
+        finally:
+            supervisor.end_members()
     os.killpg(0, signal.SIGKILL)  # this process, and any that leaves have started
     raise AssertionError("unreachable")

@@ -1,75 +1,18 @@
 """The host's side of the process engine."""
 
-import json
 import os
-import signal
-import subprocess
-import sys
 import time
 from contextlib import suppress
-from multiprocessing.connection import Pipe
-from typing import Any
 
 from devemu.engines.base import Death, Engine, Seat, Stop
 from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.processes import pinning, stacks
+from devemu.engines.processes.boot_link import CHECK_SECONDS, BootLink, boot
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan, plan_processes
 from devemu.machine.actors import HOST, STAND_IN
 from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import Regions
 from devemu.runtime.system import Configuration, System
-
-_BOOT = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop());from devemu.engines.processes.boot import main; main()"
-)
-# A core is one thread. A pool of BLAS threads in each worker would only fight for its one CPU.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_ANSWER_SECONDS = 120.0
-_CHECK_SECONDS = 0.2
-
-
-class _BootProcess:
-    """Leads a session of its own: Ctrl-C reaches only the caller, and one signal ends the whole device."""
-
-    def __init__(self, descriptor: int, configuration: bytes) -> None:
-        self._connection, theirs = Pipe()
-        arguments = [descriptor, theirs.fileno(), os.getpid(), json.dumps(list(map(str, sys.path)))]
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, *map(str, arguments)],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # the caller's standard output is its own
-                pass_fds=(descriptor, theirs.fileno()),
-                env=os.environ | _ONE_THREAD | {"SPT_NOENV": "1"},
-                start_new_session=True,
-            )
-        self.pid = self._process.pid
-        with suppress(ConnectionError):
-            self._connection.send_bytes(configuration)
-
-    def ask(self, request: list[ProcessPlan] | None, seconds: float = _ANSWER_SECONDS) -> Any:
-        """Raises ConnectionError if there is no answer."""
-        with suppress(EOFError):
-            self._connection.send(request)
-            deadline = time.monotonic() + seconds
-            while self.exit_code() is None and time.monotonic() < deadline:
-                if self._connection.poll(_CHECK_SECONDS):
-                    return self._connection.recv()
-        raise ConnectionError("the device's boot process does not answer; any reason is on standard error")
-
-    def exit_code(self) -> int | None:
-        """Does not reap it: until then, the id of its process group cannot go to another."""
-        try:
-            end = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        except ChildProcessError:  # the caller reaps its own children
-            return 255
-        return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
-
-    def end(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self.pid, signal.SIGKILL)
-        self._process.wait()
-        self._connection.close()
 
 
 class ProcessEngine(Engine):
@@ -82,7 +25,7 @@ class ProcessEngine(Engine):
         memory = SharedMemory(mapping)
         self._block = memory.block
         self.system = System(memory, configuration)
-        self._boot: _BootProcess | None = None
+        self._boot: BootLink | None = None
         self._plans: list[ProcessPlan] = []
         self._pids: dict[int, int] = {}
         self._homes: dict[int, ProcessPlan] = {}
@@ -91,7 +34,7 @@ class ProcessEngine(Engine):
     def start(self, threads: int) -> None:
         if threads <= self._threads:
             return
-        self._boot = self._boot or _BootProcess(self._descriptor, self._pickled)
+        self._boot = self._boot or boot(self._descriptor, self._pickled)
         plans = plan_processes(self.system.profile, self._cpus, self._workers, threads)[len(self._plans) :]
         self._threads = threads
         for plan in plans:
@@ -118,7 +61,7 @@ class ProcessEngine(Engine):
                 elif self._ended_members():
                     return Stop.DIED
                 else:
-                    was_rung = self._block.take(HOST, max(0, min(deadline - time.monotonic(), _CHECK_SECONDS)))
+                    was_rung = self._block.take(HOST, max(0, min(deadline - time.monotonic(), CHECK_SECONDS)))
                     if not was_rung and self.death():
                         return Stop.DIED
                 if time.monotonic() > deadline and remaining.load():
@@ -187,9 +130,9 @@ class ProcessEngine(Engine):
             os.close(self._descriptor)
 
     def _end_boot(self) -> None:
-        boot, self._boot = self._boot, None
-        if boot:
-            boot.end()
+        link, self._boot = self._boot, None
+        if link:
+            link.end()
 
     def _advance_clock(self) -> bool:
         """With every actor blocked, jump to the earliest deadline. Return False if there is none."""

@@ -1,0 +1,89 @@
+"""The host's hold on a boot process. It imports little, so that one can start while the host is still loading."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Pipe
+from typing import TYPE_CHECKING, Any
+
+from devemu.engines.fresh import command_for
+
+if TYPE_CHECKING:
+    from devemu.engines.processes.plan import ProcessPlan
+
+# A core is one thread. A pool of BLAS threads in each worker would only fight for its one CPU.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ANSWER_SECONDS = 120.0
+CHECK_SECONDS = 0.2
+
+
+class BootLink:
+    """Its process leads a session of its own: Ctrl-C reaches only the caller, and one signal ends the whole device."""
+
+    def __init__(self, modules: Sequence[str] = ()) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                command_for("devemu.engines.processes.boot", "main", theirs.fileno(), os.getpid(), *modules),
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # the caller's standard output is its own
+                pass_fds=(theirs.fileno(),),
+                env=os.environ | _ONE_THREAD | {"SPT_NOENV": "1"},
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+
+    def give(self, descriptor: int, configuration: bytes) -> None:
+        """The shared block, and what device it is."""
+        with suppress(ConnectionError), socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+            channel.setblocking(True)  # a default timeout would have unblocked the connection too
+            socket.send_fds(channel, [b"!"], [descriptor])
+            self._connection.send_bytes(configuration)
+
+    def ask(self, request: "list[ProcessPlan] | None", seconds: float = _ANSWER_SECONDS) -> Any:
+        """Raises ConnectionError if there is no answer."""
+        with suppress(EOFError):
+            self._connection.send(request)
+            deadline = time.monotonic() + seconds
+            while self.exit_code() is None and time.monotonic() < deadline:
+                if self._connection.poll(CHECK_SECONDS):
+                    return self._connection.recv()
+        raise ConnectionError("the device's boot process does not answer; any reason is on standard error")
+
+    def exit_code(self) -> int | None:
+        """Does not reap it: until then, the id of its process group cannot go to another."""
+        try:
+            end = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:  # the caller reaps its own children
+            return 255
+        return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
+
+    def end(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._process.wait()
+        self._connection.close()
+
+
+_early: list[BootLink] = []
+
+
+@contextmanager
+def booting_early(modules: Sequence[str]) -> Iterator[None]:
+    """Start the next device's boot process now. It imports the modules once, for all the processes that it forks."""
+    _early.append(BootLink(modules))
+    try:
+        yield
+    finally:
+        while _early:
+            _early.pop().end()
+
+
+def boot(descriptor: int, configuration: bytes) -> BootLink:
+    link = _early.pop() if _early else BootLink()
+    link.give(descriptor, configuration)
+    return link
