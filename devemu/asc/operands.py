@@ -5,10 +5,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from devemu.aicore.block import this_block
-from devemu.aicore.storage import BLOCK, Span
+from devemu.aicore.storage import BLOCK, Pointer, Span
 from devemu.asc.tensors import BaseTensor
 
 _ALL = slice(None)
+
+
+def _runs(start: Pointer, memory: np.ndarray, indices: np.ndarray, size: int) -> list[Span]:
+    """A span for each run of neighbouring elements."""
+    is_touched = np.zeros(len(memory) // size + 2, np.int8)
+    is_touched[indices + 1] = 1
+    edges = (np.flatnonzero(np.diff(is_touched)) * size).tolist()
+    return [Span(start + at, end - at, 1, 0, memory[at:end]) for at, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 class Operand(NamedTuple):
@@ -38,14 +46,23 @@ class Operand(NamedTuple):
         tensor._span(0, alignment)
         low, high = (int(indices.min()), int(indices.max()) + 1) if indices.size else (0, 0)
         whole, indices = tensor[low]._span(high - low, 1), indices - low
-        spans = []
-        if block.hazards and indices.size:
-            is_touched = np.zeros(high - low + 2, np.int8)
-            is_touched[indices + 1] = 1
-            edges = (np.flatnonzero(np.diff(is_touched)) * size).tolist()
-            for start, end in zip(edges[::2], edges[1::2], strict=True):
-                spans.append(Span(whole.pointer + start, end - start, 1, 0, whole.bytes[start:end]))
+        spans = _runs(whole.pointer, whole.bytes, indices, size) if block.hazards and indices.size else []
         return cls(whole.bytes.view(tensor.dtype._numpy), indices, spans)
+
+    def without_results(self, dst: "Operand", steps: np.ndarray) -> "Operand":
+        """For the checker: less the elements that are read only after an earlier step has written them to dst."""
+        size = self.elements.itemsize
+        if not self.spans or not dst.spans or self.indices is None or dst.indices is None:
+            return self
+        if size != dst.elements.itemsize or not np.may_share_memory(self.elements, dst.elements):
+            return self
+        start = self.spans[0].pointer
+        in_here = dst.indices + (dst.spans[0].pointer.address - start.address) // size
+        is_shared = (in_here >= 0) & (in_here < len(self.elements))
+        written_in = np.full(len(self.elements), steps[-1])
+        np.minimum.at(written_in, in_here[is_shared], steps[is_shared])
+        inputs = self.indices[steps <= written_in[self.indices]]
+        return self._replace(spans=_runs(start, self.elements.view(np.uint8), inputs, size))
 
     def get(self, part: slice = _ALL) -> np.ndarray:
         return self.elements[part if self.indices is None else self.indices[part]]

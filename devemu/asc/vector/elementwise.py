@@ -60,7 +60,8 @@ def apply_by_repeat(
             formula(*(each.get(part) for each in sources), out=out)
             dst.put(out, part)
 
-    on_vector_pipe(work, operands[name not in _ACCUMULATING :], [dst], effect)
+    reads = [each.without_results(dst, lanes.repeats) for each in operands[name not in _ACCUMULATING :]]
+    on_vector_pipe(work, reads, [dst], effect)
 
 
 class Unary(Protocol):
@@ -172,10 +173,12 @@ sub_relu_cast = _narrowing("sub_relu_cast", lambda a, b: np.maximum(a - b, 0))
 mul_cast = _narrowing("mul_cast", np.multiply)
 
 
-def set_deq_scale(scale: float, offset: int = 0, sign_mode: bool = False) -> None:
-    if isinstance(scale, LocalTensor):
+def set_deq_scale(*args: Any, **keywords: Any) -> None:
+    """(scale) or (scale, offset, sign_mode)."""
+    how = bound("set_deq_scale", args, keywords, "scale", "scale offset sign_mode", "vdeq vdeq_info")
+    if "vdeq" in how:
         raise NotImplementedError("devemu does not implement set_deq_scale(vdeq, vdeq_info)")
-    this_block().dequantising = float(scale), int(offset), bool(sign_mode)
+    this_block().dequantising = float(how["scale"]), int(how.get("offset", 0)), bool(how.get("sign_mode"))
 
 
 def _dequantising(name: str) -> tuple[float, int, bool]:
@@ -194,7 +197,7 @@ def add_deq_relu(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, *args: 
 def duplicate(dst: LocalTensor, scalar: float, *args: Any, **keywords: Any) -> None:
     value = same_type("duplicate", dst)._scalar(scalar)
     how = bound(
-        "duplicate", args, keywords, "count", "mask repeat_times dst_block_stride dst_repeat_stride is_set_mask?"
+        "duplicate", args, keywords, _COUNT, "mask repeat_times dst_block_stride dst_repeat_stride is_set_mask?"
     )
     if "count" in how:
         out = Operand.first(dst, how["count"])

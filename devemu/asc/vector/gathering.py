@@ -135,7 +135,8 @@ def gather_mask(
     gather_mask_mode: GatherMaskMode = GatherMaskMode.DEFAULT,
 ) -> Any:
     """Packs the lanes whose bit is set, and returns their number. With `reduce_mode`, a repeat has `mask` lanes."""
-    width = int(mask) if reduce_mode else BLOCKS_PER_REPEAT * BLOCK // same_type("gather_mask", dst, src0).sizeof()
+    size = same_type("gather_mask", dst, src0).sizeof()
+    width = int(mask) if reduce_mode else BLOCKS_PER_REPEAT * BLOCK // size
     repeats, lanes = np.divmod(
         np.arange(within("the number of lanes", int(params.repeat_times) * width, 0, 1 << 22)), max(width, 1)
     )

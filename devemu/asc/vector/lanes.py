@@ -57,11 +57,14 @@ def set_mask_norm() -> None:
     this_block().counts_mask = False
 
 
-def set_vector_mask(*words: int, dtype: DataType, mode: MaskMode) -> None:
+def set_vector_mask(*args: Any, **keywords: Any) -> None:
     """A length, or the high and the low word. Calls with is_set_mask=False use it."""
-    if len(words) not in (1, 2):
-        raise TypeError("set_vector_mask takes a length, or mask_high and mask_low")
-    this_block().vector_mask = words[-1] if len(words) == 1 or mode == MaskMode.COUNTER else words[::-1]
+    how = bound("set_vector_mask", args, keywords, "length dtype mode", "mask_high mask_low dtype mode")
+    if "length" in how:
+        this_block().vector_mask = how["length"]
+    else:
+        low, high = how["mask_low"], how["mask_high"]
+        this_block().vector_mask = low if how["mode"] == MaskMode.COUNTER else (low, high)
 
 
 def reset_mask() -> None:

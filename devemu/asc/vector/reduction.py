@@ -47,6 +47,7 @@ def _whole_tensor(
     if len(args) == 2 and not keywords and find:  # a count and cal_index
         keywords, args = {"cal_index": args[1]}, args[:1]
     how = bound(name, args, keywords, f"count{more}", f"mask repeat_time src_rep_stride{more}")
+    lanes = None
     if "count" in how:
         values = Operand.first(src, within("the count", how["count"], 1, 2**31 - 1))
         places = np.arange(len(values.elements))
@@ -58,7 +59,8 @@ def _whole_tensor(
     def work() -> None:
         found = values.get()
         if find is None:
-            out.put(_tree_sum(found))
+            # Inactive lanes keep their places in the tree, which matters for rounding.
+            out.put(_tree_sum(found if lanes is None else _reduced(found, lanes, lanes.per_repeat, None)[0]))
         else:
             at = find(found)
             out.put(np.concatenate([found[[at]], _as_bits(places[[at]], found.dtype)])[: len(out.elements)])

@@ -61,11 +61,16 @@ def _compare(dst: LocalTensor, sources: list[Operand], bits: np.ndarray, mode: C
     on_vector_pipe(work, sources, [out])
 
 
-def compare(
+def compare(*args: Any, **keywords: Any) -> None:
+    """(dst, src0, src1, cmp_mode), then a count, or a mask and repeats."""
+    if "dst" not in keywords and sum(isinstance(each, LocalTensor) for each in (*args, *keywords.values())) == 2:
+        raise NotImplementedError("devemu does not implement compare into the mask register, without a dst")
+    _compare_tensors(*args, **keywords)
+
+
+def _compare_tensors(
     dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, cmp_mode: CMPMODE, *args: Any, **keywords: Any
 ) -> None:
-    if isinstance(src1, CMPMODE):
-        raise NotImplementedError("devemu does not implement compare into the mask register, without a dst")
     same_type("compare", src0, src1)
     _compare(dst, *_covered("compare", [src0, src1], 1, True, args, keywords), cmp_mode)
 
@@ -77,7 +82,16 @@ def compare_scalar(
     _compare(dst, *_covered("compare_scalar", [src0], 1, False, args, keywords), cmp_mode, scalar)
 
 
-def select(
+def select(*args: Any, **keywords: Any) -> None:
+    """(dst, sel_mask, src0, src1, sel_mode), then a count, or a mask and repeats."""
+    # The register forms are the only ones that have repeats without a mask.
+    has_repeats = "repeat_params" in keywords or any(isinstance(each, BinaryRepeatParams) for each in args)
+    if has_repeats and len(args) + len(keywords) <= 6:
+        raise NotImplementedError("devemu does not implement select in the forms that use the mask register")
+    _select(*args, **keywords)
+
+
+def _select(
     dst: LocalTensor,
     sel_mask: LocalTensor,
     src0: LocalTensor,
@@ -87,8 +101,6 @@ def select(
     **keywords: Any,
 ) -> None:
     """A 1 picks src0. With VSEL_CMPMASK_SPR, each 256 bytes reuse the first bits."""
-    if isinstance(sel_mode, BinaryRepeatParams):
-        raise NotImplementedError("devemu does not implement the forms of select that use the mask register")
     if isinstance(src1, LocalTensor) == (sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE):
         raise TypeError("src1 is a scalar with VSEL_TENSOR_SCALAR_MODE, and a tensor otherwise")
     tensors = [dst, src0, src1] if isinstance(src1, LocalTensor) else [dst, src0]

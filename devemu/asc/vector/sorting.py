@@ -64,13 +64,18 @@ def sort32(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, repeat_time: 
     on_vector_pipe(work, [scores, indices], [out])
 
 
-def mrg_sort(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info, *others: object) -> None:
+def mrg_sort(
+    dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info | None = None, *args: object, **keywords: object
+) -> None:
     """Merges two to four sorted lists. Each further repeat takes the lists that follow all of those."""
-    if others or params.if_exhausted_suspension:
+    if args or keywords or not isinstance(params, MrgSort4Info) or params.if_exhausted_suspension:
         raise NotImplementedError("devemu implements mrg_sort only with MrgSort4Info, and without suspension")
     if params.valid_bit not in (3, 7, 15):
         raise ValueError(f"valid_bit must be 3, 7 or 15, not {params.valid_bit}")
-    lists = [each for each in sort_list._lists[: int(params.valid_bit).bit_count()] if each is not None]
+    wanted = int(params.valid_bit).bit_count()
+    lists = [each for each in sort_list._lists[:wanted] if each is not None]
+    if len(lists) < wanted:
+        raise ValueError(f"valid_bit {params.valid_bit} asks for {wanted} lists, and there are {len(lists)}")
     dtype, lengths = same_type("mrg_sort", dst, *lists), list(map(int, params.element_lengths[: len(lists)]))
     repeats = np.arange(within("the number of repeats", params.repeat_times, 0, MOST_REPEATS))[:, None]
     ins = [
