@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from support import ROOT
 
 from devemu.ops.exponential_tiler import exponential_tiling
 
-STEP = re.compile(r"(\w+\.)*(pipe_barrier|syncall|sync_all|set_flag|wait_flag|_order|enque|free_tensor)\(")
+STEP = re.compile(
+    r"(\w+\.)*(pipe_barrier|syncall|sync_all|set_flag|wait_flag|_order|hand_over|enque|deque|free_tensor)\("
+)
 
 
 def syncall(device, module):
@@ -25,7 +28,17 @@ def exponential(device, module):
     return device.launch(module.exponential_kernel, out, packed, 4, blocks=tiling.block_dim)
 
 
-KERNELS = {"devemu/workloads/syncall_kernel.py": syncall, "devemu/ops/exponential_kernel.py": exponential}
+def add(device, module, **constants):
+    x, y, z = np.ones((3, 1024), np.float32)
+    return device.launch(module.add, x, y, z, 1024, **constants)
+
+
+KERNELS = {
+    "devemu/workloads/syncall_kernel.py": syncall,
+    "devemu/ops/exponential_kernel.py": exponential,
+    "examples/add_with_flags.py": add,
+    "examples/add_with_queues.py": partial(add, tile=256),
+}
 REDUNDANT = {
     # The barrier after a copy-out. What follows is syncall or the kernel's end, and both wait for the pipes anyway.
     "devemu/workloads/syncall_kernel.py": ["asc.copy_ubuf_to_gm(slot, staged, 0, 1, 1, 0, 0)"],
@@ -36,7 +49,7 @@ REDUNDANT = {
 def mutants(source):
     lines = source.splitlines(keepends=True)
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Expr) and STEP.match(ast.unparse(node)):
+        if isinstance(node, ast.Expr | ast.Assign) and STEP.match(ast.unparse(node.value)):
             rest = [*lines[: node.lineno - 1], " " * node.col_offset + "pass\n", *lines[node.end_lineno :]]
             yield node.lineno, "".join(rest)
 
@@ -48,7 +61,12 @@ def test_every_removal_is_caught(device, tmp_path, path):
         module = load(tmp_path / f"without_{line}.py", source)
         return findings_of(lambda: KERNELS[path](device, module))
 
-    source = (ROOT / path).read_text()
+    source = (
+        (ROOT / path)
+        .read_text()
+        .replace("from asc", "from devemu.asc")
+        .replace("\nimport asc", "\nfrom devemu import asc")
+    )
     assert not found(0, source)
     caught = {line: bool(found(line, mutant)) for line, mutant in mutants(source)}
     assert len(caught) >= 4

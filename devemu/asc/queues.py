@@ -13,6 +13,7 @@ from devemu.aicore.storage import Extent, Pointer
 from devemu.asc.dtypes import DataType
 from devemu.asc.enums import TPosition
 from devemu.asc.tensors import LocalTensor, ShapeInfo
+from devemu.asc.unsupported import missing_member
 from devemu.machine.frames import Site, users_site
 from devemu.machine.waits import Wait
 
@@ -215,3 +216,5 @@ class TQueBind(BufferOwner):
 class TQue(TQueBind):
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1) -> None:
         super().__init__(pos, pos, depth)
+
+    __getattr__ = missing_member
