@@ -427,7 +427,7 @@ def add_with_a_doubled_length(out, a, b):
         (add_all_lanes, np.int32, 64, 1, operator.add, "limit-exceeded"),
         (copy_a_kibibyte, np.float32, 8, 1, lambda x, y: x, "out-of-bounds"),
         (copy_a_kibibyte, np.float32, 0, 1, None, "out-of-bounds"),
-        (add_with_a_doubled_length, np.float16, 64, 3, operator.add, None),
+        (add_with_a_doubled_length, np.float16, 64, 3, operator.add, "out-of-bounds"),
     ],
 )
 def test_harmless_faults_are_reported_and_run_on(boot, step, dtype, tile, passes, formula, kind):
@@ -435,5 +435,5 @@ def test_harmless_faults_are_reported_and_run_on(boot, step, dtype, tile, passes
     x, y, z = numbers(dtype, 0, size=size), numbers(dtype, 1, size=size), np.zeros(size, dtype)
     result = boot(check="warn").launch(tiled(step, tile, 4), x, y, z, passes)
     assert result.ok
-    assert kind is None or kind in [each.kind for each in result.findings]
+    assert kind in [each.kind for each in result.findings]
     assert z.tolist() == (formula(x, y).tolist() if formula else [0] * size)

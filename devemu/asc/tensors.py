@@ -220,6 +220,9 @@ class LocalTensor(BaseTensor):
         self._bytes = int(size) * self.dtype.sizeof()
 
     def set_buffer_len(self, data_len: int) -> None:
+        extent = self._pointer.extent
+        if extent and data_len > (room := extent.stop - self._pointer.address):  # harmless until they are accessed
+            this_block().checker.warn("out-of-bounds", f"set_buffer_len claims {data_len} bytes of a buffer of {room}")
         self._bytes = int(data_len)
 
     def get_user_tag(self) -> int:
