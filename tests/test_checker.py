@@ -149,3 +149,30 @@ def test_leaves_that_meet_in_gm_need_a_path_of_edges(device, first, second, star
     found = findings_of(lambda: device.run(graph))
     assert [each.kind for each in found] == ["core-race"] * races
     assert all("edge" in each.message and "leaf 0" in each.message and "leaf 2" in each.message for each in found)
+
+
+def test_a_while_loop_that_counts_is_no_poll(device):
+    def kernel(address):
+        me, turn = asc.get_block_idx(), 0
+        asc.duplicate(ub(), 1, 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(gm(address)[me * 8 :], ub(), 8)
+        while turn < 2:
+            asc.data_copy(ub(addr=32), gm(address)[(1 - me) * 8 :], 8)
+            ub(addr=32).get_value(0)
+            turn += 1
+
+    assert finding(device, kernel, np.zeros(16, np.int32), blocks=2).kind == "core-race"
+
+
+def test_an_answered_cross_core_flag_orders_the_setters_own_pipes(device):
+    @asc.jit
+    def kernel(address):
+        asc.duplicate(ub(), 1, 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(gm(address)[asc.get_block_idx() * 8 :], ub(), 8)
+        asc.cross_core_set_flag(3, 0, asc.PipeID.PIPE_MTE3)
+        asc.cross_core_wait_flag(3)
+        asc.data_copy(ub(), gm(address), 16)
+
+    assert not device.launch(kernel, np.zeros(16, np.int32), blocks=2).findings

@@ -119,7 +119,8 @@ class Storage:
         if extent.start <= at.address <= end <= extent.stop:
             return
         area = f"bytes {at.address - extent.start}..{end - extent.start}"
-        message = f"{area} of {extent.name or 'a tensor'} in {at.space.name}, which has {extent.stop - extent.start}"
+        whole = f"{extent.name or 'a tensor'} in {at.space.name}, which has {extent.stop - extent.start}"
+        message = f"an access reaches {area} of {whole}"
         regions = Regions.of(self._core.profile)
         if at.space is Space.GM and not regions.gm <= at.address <= end <= regions.garbage:
             raise RuleError("out-of-bounds", message)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from devemu.aicore.checker import wording
-from devemu.aicore.checker.clocks import Clocks
+from devemu.aicore.checker.clocks import Clock, Clocks
 from devemu.aicore.loops import is_waiting_on_gm
 from devemu.aicore.rules import Checker
 from devemu.aicore.storage import Pointer, Span
@@ -57,13 +57,18 @@ class Outside:
         self._lines: dict[int, _Line] = {}
         self._polled: dict[int, bytes] = {}
         self._epoch = 0
+        self._sent: dict[int, Clock] = {}
 
     def signal(self, channel: Hashable, pipe: int = SCALAR_PIPE, site: Site | None = None) -> None:
         """Before it is sent."""
         order = (pipe, 0, 0, self._epoch, 0)
+        self._sent[pipe] = self._clocks.after(pipe)
         self._log.add(SIGNAL, _NOWHERE, order, site or users_site(), (channel, self._clocks.release(pipe)))
 
     def waited(self, *channels: Hashable) -> None:
+        """What came is taken to answer this core's own signals, so the work before those is done."""
+        while self._sent:
+            self._clocks.learn(SCALAR_PIPE, self._sent.popitem()[1])
         self._log.add(WAIT, _NOWHERE, (SCALAR_PIPE, 0, 0, self._epoch, 0), users_site(), channels)
         self._epoch += 1
 

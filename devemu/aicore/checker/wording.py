@@ -26,7 +26,7 @@ def _variable_of(at: Pointer) -> str | None:
 
 def between(first: Site, second: Site) -> str:
     if first == second:
-        return f"between two passes of line {first[1]}"
+        return f"between the two accesses at line {first[1]}"
     if first[0] == second[0]:
         return f"between lines {first[1]} and {second[1]}"
     return f"between {show_site(first)} and {show_site(second)}"
