@@ -141,3 +141,12 @@ def test_inspect_shows_the_mask_of_a_stuck_device(boot):
     eventually(lambda: "cpumask: 0x78 (CPUs 3-6)" in cli("inspect", pid).stdout)
     with pytest.raises(devemu.DeviceError):
         submission.wait()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [(["explor"], "did you mean"), (["--profile", "dav2201", "explore"], "devemu explore"), (["a.py"], "devemu exec")],
+)
+def test_a_word_that_is_no_workload_gets_advice(arguments, advice):
+    done = cli(*arguments)
+    assert (done.returncode, advice in done.stderr) == (2, True)

@@ -25,7 +25,7 @@ class _RunByDefault(click.Group):
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Options of run"):
-            formatter.write_dl([record for param in run.params if (record := param.get_help_record(ctx))])
+            formatter.write_dl([record for param in run.params[1:] if (record := param.get_help_record(ctx))])
 
 
 @click.group(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--profile", metavar="NAME|PATH", help="The chip, whatever set_platform says.  [default: Ascend910B1]")
 @options.settings
 @options.check
-@click.option("--engine", type=click.Choice(["process", "sim"]), default="process", show_default=True)
+@options.engine("process")
 @options.seed
 @options.timeout
 @options.trace

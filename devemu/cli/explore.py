@@ -19,7 +19,12 @@ from devemu.cli.progress import ProgressBar
 @click.option("--reuse", is_flag=True, help="A thread can start on a CPU that a leaving one has freed.")
 @click.option("--occupied", type=int, default=0, metavar="K", help="Other users hold any K of the pool's CPUs.")
 @click.option("--compare", is_flag=True, help="Rank the policies, and thread and scheduler counts.")
-@click.option("--budget", type=int, metavar="STATES", help="For each shape; then it samples.  [default: 500000]")
+@click.option(
+    "--budget",
+    type=int,
+    metavar="STATES",
+    help="For each shape; then it samples.  [default: 500000; less with --compare]",
+)
 @click.option("--protocol", is_flag=True, help="Check whole rounds on a tiny chip instead.")
 @click.option("--schedules", type=int, metavar="N", help="How many, with --protocol.  [default: 2000]")
 @options.seed

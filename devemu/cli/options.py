@@ -72,9 +72,19 @@ shape = _together(
     click.option("--max-aicpu", type=int, metavar="M", help="What if it passed M as maxAicpuNum?"),
 )
 
-seed = click.option(
-    "--seed", type=int, default=0, metavar="N", help="Fixes what is random: placement, and simulated schedules."
-)
+seed = click.option("--seed", type=int, default=0, metavar="N", help="Fixes whatever is random.")
+
+
+def engine(default: str) -> Callable[[_F], _F]:
+    return click.option(
+        "--engine",
+        type=click.Choice(["process", "sim"]),
+        default=default,
+        show_default=True,
+        help="Real pinned processes, or a repeatable simulation in one.",
+    )
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 verbose = click.option("-v", "--verbose", count=True, help="Write the device log to standard error.")
 faults = click.option(

@@ -38,7 +38,7 @@ def list_(as_json: bool) -> None:
 @options.settings
 @options.as_json
 def show(name: str, settings: dict[str, object], as_json: bool) -> None:
-    """Draw a chip, with its launch shapes and the origin of each value."""
+    """Draw a chip. Its launch shapes and the origin of each value follow."""
     from devemu.profile.loading import resolve_named
     from devemu.report.profile import details, to_json
 

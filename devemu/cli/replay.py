@@ -18,7 +18,7 @@ from devemu.findings import InputError
 @click.option("--compare", is_flag=True, help="Also try other profiles, block dims, scheduler counts and modes.")
 @options.chip
 @options.shape
-@click.option("--engine", type=click.Choice(["process", "sim"]), default="sim", show_default=True)
+@options.engine("sim")
 @options.seed
 @options.faults
 @options.timeout

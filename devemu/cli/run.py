@@ -9,6 +9,7 @@ import click
 
 from devemu.cli import options, outputs
 from devemu.engines.processes.boot_link import booting_early
+from devemu.texts import did_you_mean
 
 MAX_LEAVES = 10_000_000
 _KERNELS = {"syncall": "devemu.workloads.syncall_kernel", "exponential": "devemu.ops.exponential_kernel"}
@@ -31,18 +32,28 @@ _OWN_OPTIONS = {
 }
 
 
+_WORKLOADS = ("demo", *_OWN_OPTIONS)
+
+
+def _workload(context: click.Context, _: click.Parameter, name: str) -> str:
+    """Any word that is no command ends up here."""
+    if name in _WORKLOADS:
+        return name
+    commands = list(getattr(context.find_root().command, "commands", ()))
+    if name in commands:
+        raise click.UsageError(f"the command goes before the options: devemu {name} ...")
+    hint = " To run a program, use `devemu exec`." if name.endswith(".py") else ""
+    raise click.UsageError(
+        f"{name!r} is no command or workload{did_you_mean(name, [*commands, *_WORKLOADS]) or '.'}{hint}\n"
+        f"Commands: {', '.join(commands)}. Workloads: {', '.join(_WORKLOADS)}."
+    )
+
+
 @click.command()
-@click.argument(
-    "workload", default="demo", type=click.Choice(["demo", "syncall", "exponential", "wide", "chain", "layered"])
-)
+@click.argument("workload", default="demo", metavar="[WORKLOAD]", callback=_workload)
 @options.chip
 @options.shape
-@click.option(
-    "--engine",
-    type=click.Choice(["process", "sim"]),
-    default="process",
-    help="sim runs all in this process, repeatably.  [default: process]",
-)
+@options.engine("process")
 @click.option(
     "--placement",
     type=click.Choice(["fixed", "random", "late"]),

@@ -1,9 +1,12 @@
 """The devices that one test process keeps booted, and lends to one test at a time."""
 
+import inspect
 from typing import Any
 
 from devemu.engines.processes import pinning
+from devemu.findings import InputError
 from devemu.host.device import Device, current_devices
+from devemu.texts import did_you_mean
 
 _LAUNCH_KEYWORDS = ("block_dim", "cpus", "schedulers", "threads", "max_aicpu")
 _KEPT = 4
@@ -18,6 +21,9 @@ class Bench:
 
     def lease(self, **keywords: Any) -> Device:
         """Keywords are those of Device, and those of Device.run, which become its defaults."""
+        known = [*inspect.signature(Device).parameters, *_LAUNCH_KEYWORDS]
+        for name in keywords.keys() - known:
+            raise InputError(f"the devemu mark has no keyword {name!r}{did_you_mean(name, known)}")
         launch = {name: keywords.pop(name) for name in _LAUNCH_KEYWORDS if name in keywords}
         key = repr(sorted(keywords.items()))
         device = self._devices.pop(key, None)

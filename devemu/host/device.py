@@ -58,6 +58,7 @@ class Submission:
 
     def wait(self) -> Result:
         """Return the launch's result, or raise DeviceError if a finding is an error."""
+        __tracebackhide__ = True  # from pytest's reports
         self._driver.wait(self._job)
         self._collected = True
         result = self._job.result

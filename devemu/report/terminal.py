@@ -49,7 +49,8 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     yield ""
     work = [count(len(rounds), "round"), count(leaves, "leaf", "leaves")] * bool(rounds)
     work += [count(len(outcome.launches), "kernel")] * bool(outcome.launches)
-    yield f"{verdict}: {', '.join(work)} in {outcome.seconds:.2f} s"
+    where = f" in round {rounds[-1].round}" if len(rounds) > 1 and not rounds[-1].ok else ""
+    yield f"{verdict}{where}: {', '.join(work)} in {outcome.seconds:.2f} s"
 
 
 def _round(profile: Profile, result: Result) -> Iterator[str]:
