@@ -94,7 +94,7 @@ def test_a_users_mistake_gets_a_message(arguments, words):
 
 
 def test_control_characters_stay_text():
-    assert "a\\x1b[2Jb" in cli("--set", 'name="a\\e[2Jb"').stdout
+    assert "a\\x1b[2Jb" in cli("--set", 'name="a\\e[2Jb"').stderr
 
 
 def test_a_long_run_in_a_terminal_shows_progress_and_ctrl_c_ends_it():

@@ -143,6 +143,17 @@ def test_a_seed_fixes_the_bytes_and_tracing_changes_nothing(tmp_path):
     assert (a == b, a == c, logs[0] == run(1)) == (True, False, True)
 
 
+def test_a_simulated_trace_does_not_depend_on_how_often_the_host_looks(tmp_path):
+    def traced(seconds):
+        with devemu.Device(engine="sim", seed=1, trace=True) as device:
+            submission = device.submit(wide(64), block_dim=2)
+            while not submission.done(seconds):
+                pass
+            return events_of(submission.wait().trace, tmp_path)
+
+    assert traced(0) == traced(100)
+
+
 def test_an_output_is_checked_first(tmp_path):
     (tmp_path / "chip.yaml").write_text("extends: dav2201")
     for wrong in (["--trace", "gone/t.json"], ["--trace", "t", "--report", "t"], ["--report", "chip.yaml"]):

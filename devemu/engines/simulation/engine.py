@@ -107,9 +107,10 @@ class SimulationEngine(Engine):
             self._hub = getcurrent()
 
     def _step(self) -> None:
-        self._ticks += 1
-        if self._current and len(self._runnable) > 1 and self._strategy.preempts(self._current):
-            self._hub.switch()
+        if self._current:  # how often the host looks depends on wall time
+            self._ticks += 1
+            if len(self._runnable) > 1 and self._strategy.preempts(self._current):
+                self._hub.switch()
 
     def _pause(self, actor: int, why: Wait, deadline: int) -> None:
         state = self._states[actor]
