@@ -204,6 +204,8 @@ BAD = [
     (DYN_TOPO[:-20], "line 6: expected 11 columns"),
     (DYN_TOPO + row(2, 1, 0, 5, 6)[:-3], "line 7: staticSuccCount is above"),
     (DYN_TOPO + row(2, 1, 9), "line 7: coreType must be"),
+    (DYN_TOPO + row("#REF!", 1, 0), "line 7: seqNo must be a whole number"),
+    ("successors,seqNo,taskId\n", "line 1: successors must be the last column"),
     (DYN_TOPO + "x" + row(2, 1, 0), "line 7: expected a row of dyn_topo.txt or its header"),
     (HEADER.replace("\n", ",") + row(0, 1, 0) + row(0, 2, 0), "line 1: expected a row"),
     ("// a graph\n" + json.dumps(DIAMOND), "JSON cannot have comments"),

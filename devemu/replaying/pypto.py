@@ -12,6 +12,7 @@ _COLUMNS = "seqno,taskid,rootindex,roothash,opmagic,leafindex,leafhash,coretype,
 _TYPES = {"aiv": "aiv", "aic": "aic", "mix": "aic", "aicpu": "aicpu", "hub": "hub", "gmatomic": "aiv", "hub_mix": "hub"}
 """In the order of their numbers."""
 _KINDS = {name: (kind,) for number, (word, kind) in enumerate(_TYPES.items()) for name in (word, str(number))}
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # not a spreadsheet's error in a row's first cell
 _SEPARATORS = re.compile("[,;\t]")
 
 
@@ -32,7 +33,9 @@ def read_dyn_topo(text: str) -> Dump:
             if not {"seqno", "taskid", "successors"} <= set(names) or any(each.isdigit() for each in names):
                 raise InputError(f"line {number}: expected a row of dyn_topo.txt or its header, not {line!r:.60}")
             columns = names[: names.index("successors") + 1]
-        elif any(fields) and not fields[0].startswith("#"):
+            if not {"seqno", "taskid"} <= set(columns):
+                raise InputError(f"line {number}: successors must be the last column")
+        elif any(fields) and not _COMMENT.match(fields[0]):
             try:
                 tasks.append(_row(columns, fields, number))
             except InputError as error:
