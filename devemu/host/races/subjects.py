@@ -27,7 +27,7 @@ class Subjects(Protocol):
 class Blocks:
     geometry: Geometry
     tensors: list[tuple[str, Tensor]]
-    noun: tuple[str, str] = ("block", "blocks")
+    noun: tuple[str, str] = ("core", "cores")  # a mix block has up to three
     fix: str = "give each block its own bytes, or put a barrier or a cross-core flag between the two"
 
     def name(self, who: int) -> str:
