@@ -143,7 +143,7 @@ def device(
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed and _LEASED in item.stash:
-        from devemu.host.text import harmless
+        from devemu.findings import harmless
 
         results = item.stash[_LEASED]._recent_results()
         findings = [f"round {result.round}: {finding}" for result in results for finding in result.findings]

@@ -62,6 +62,10 @@ class Span(NamedTuple):
     bytes: np.ndarray
     """From the first to the last."""
 
+    @property
+    def area(self) -> tuple[int, int, int, int]:
+        return self.pointer.address, self.size, self.rows, self.pitch
+
     def runs(self) -> np.ndarray:
         return np.ndarray((self.rows, self.size), np.uint8, self.bytes, 0, (self.pitch, 1))
 

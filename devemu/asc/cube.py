@@ -1,6 +1,5 @@
 """The cube unit's own calls: into L1 and L0 as fractals, the multiply, and out through the fixpipe."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -13,7 +12,7 @@ from devemu.aicore.matrices import accumulator_of, multiply
 from devemu.aicore.rules import within
 from devemu.aicore.storage import BLOCK, Space
 from devemu.asc.enums import CO2Layout, QuantModes, TPosition
-from devemu.asc.operands import Operand
+from devemu.asc.operands import Operand, issue
 from devemu.asc.tensors import BaseTensor, GlobalTensor, LocalTensor
 
 _SIDE, _FRACTAL, _ACCUMULATOR_ALIGNMENT = 16, 512, 64
@@ -90,13 +89,6 @@ def _require(name: str, tensor: object, *spaces: Space) -> None:
         raise TypeError(f"{name} must be a tensor in {' or '.join(each.name for each in spaces)}")
 
 
-def _run(
-    pipe: PipeID, work: Callable[[], None], reads: list[Operand], writes: list[Operand], effect: str = "compute"
-) -> None:
-    read, written = ([span for each in operands for span in each.spans] for operands in (reads, writes))
-    this_block().run(pipe, work, read, written, effect)
-
-
 def _grid(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(rows)[:, None], np.arange(columns)[None, :]
 
@@ -126,7 +118,7 @@ def copy_nd_to_nz(dst: BaseTensor, src: BaseTensor, params: Nd2NzParams) -> None
             matrix[:, :columns] = each.elements
         out.put(padded)
 
-    _run(PipeID.PIPE_MTE2, work, ins, [out], "shuffle")
+    issue(PipeID.PIPE_MTE2, work, ins, [out], "shuffle")
 
 
 def load_data(dst: LocalTensor, src: BaseTensor, params: LoadData2DParams) -> None:
@@ -153,7 +145,7 @@ def load_data(dst: LocalTensor, src: BaseTensor, params: LoadData2DParams) -> No
         found = values.elements
         out.put(found.reshape(-1, _SIDE, _SIDE).transpose(0, 2, 1).reshape(found.shape) if transposes else found)
 
-    _run(
+    issue(
         PipeID.PIPE_MTE2 if is_from_gm else PipeID.PIPE_MTE1, work, [values], [out], "shuffle" if transposes else "move"
     )
 
@@ -202,7 +194,7 @@ def mmad(
         _require("mmad's bias", bias, Space.BT, Space.L0C)
         start = [Operand.first(bias, n, _ACCUMULATOR_ALIGNMENT)]
     hf32 = this_block().hf32
-    _run(
+    issue(
         PipeID.PIPE_M,
         lambda: out.put(multiply(a.get(), b.get(), hf32, *(each.get() for each in start))),
         [a, b, *start],
@@ -265,7 +257,7 @@ def _write_out(values: Operand, outs: list[Operand], has_relu: bool, to_gm: bool
             )
             block.core.store(out.elements, part, combine)
 
-    _run(PipeID.PIPE_FIX, work, [values], outs, "atomic" if combine else "compute")
+    issue(PipeID.PIPE_FIX, work, [values], outs, "atomic" if combine else "compute")
 
 
 def set_hf32_mode(hf32_mode: bool) -> None:

@@ -1,12 +1,15 @@
 """The elements of a tensor that one operation touches."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from devemu.aicore.block import this_block
+from devemu.aicore.flags import PipeID
 from devemu.aicore.storage import BLOCK, Pointer, Span
 from devemu.asc.tensors import BaseTensor
+from devemu.machine.frames import Site
 
 _ALL = slice(None)
 
@@ -69,3 +72,15 @@ class Operand(NamedTuple):
 
     def put(self, values: Any, part: slice = _ALL) -> None:
         self.elements[part if self.indices is None else self.indices[part]] = values
+
+
+def issue(
+    pipe: PipeID,
+    work: Callable[[], object],
+    reads: Sequence[Operand],
+    writes: Sequence[Operand],
+    effect: str = "compute",
+    site: Site | None = None,
+) -> None:
+    read = [span for each in reads for span in each.spans]
+    this_block().run(pipe, work, read, [span for each in writes for span in each.spans], effect, site)

@@ -14,7 +14,7 @@ from devemu.cli.explore import explore
 from devemu.cli.profile import profile
 from devemu.cli.replay import replay
 from devemu.cli.run import run
-from devemu.findings import InputError
+from devemu.findings import InputError, harmless
 
 
 class _RunByDefault(click.Group):
@@ -55,8 +55,6 @@ def main() -> NoReturn:
         error.show()
         status = 2
     except InputError as error:
-        from devemu.host.text import harmless
-
         click.echo(f"Error: {harmless(str(error))}", err=True)
         status = 2
     except (click.Abort, KeyboardInterrupt):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from devemu.cli import options, outputs
-from devemu.findings import DeviceError, Finding
+from devemu.findings import DeviceError, Finding, harmless
 
 if TYPE_CHECKING:
     from devemu.host.results import Result
@@ -77,8 +77,6 @@ def execute(
 
 def _run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
     """As `python SCRIPT ARGS` would."""
-    from devemu.host.text import harmless
-
     sys.argv = [script, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     try:

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from devemu.cli import outputs
+from devemu.findings import harmless
 from devemu.host.results import Result
-from devemu.host.text import harmless
 from devemu.profile.loading import load_profile
 from devemu.profile.spec import Profile
 from devemu.report.outcome import Outcome

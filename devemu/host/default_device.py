@@ -4,12 +4,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from devemu.findings import DeviceError, InputError
+from devemu.findings import DeviceError, InputError, harmless
 from devemu.host.device import Device, current_devices
 from devemu.host.direct import Kernel
 from devemu.host.results import Result
 from devemu.host.tensor import Tensor
-from devemu.host.text import harmless
 from devemu.profile.loading import load_profile
 from devemu.profile.spec import Profile
 
@@ -26,7 +25,7 @@ def device_of(tensor: Tensor) -> Device:
 def _warn(name: str, result: Result) -> None:
     for finding in result.findings:
         if finding.severity == "warning":
-            warnings.warn(harmless(str(finding)), RuntimeWarning, stacklevel=3)
+            warnings.warn(str(finding), RuntimeWarning, stacklevel=3)
 
 
 class DefaultDevice:

@@ -2,10 +2,6 @@
 
 from collections.abc import Sequence
 
-from devemu.findings import harmless
-
-__all__ = ["count", "harmless", "table"]
-
 
 def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]

@@ -7,7 +7,8 @@ from typing import Any
 from click import style
 
 from devemu.exploring.results import MEMORY_MODEL, Exploration, ShapeVerdict
-from devemu.host.text import count, harmless, table
+from devemu.findings import harmless
+from devemu.host.text import count, table
 from devemu.report.terminal import show_finding
 
 JSON_VERSION = 1

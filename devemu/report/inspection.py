@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from devemu.findings import harmless
 from devemu.host.inspection import Facts
-from devemu.host.text import count, harmless, table
+from devemu.host.text import count, table
 from devemu.profile.units import show_ids
 from devemu.runtime import registers
 

@@ -12,9 +12,10 @@ import numpy as np
 from markupsafe import Markup
 
 from devemu.exploring.results import Counterexample, Exploration
+from devemu.findings import harmless
 from devemu.host.chrome import levels
 from devemu.host.results import Result
-from devemu.host.text import count, harmless
+from devemu.host.text import count
 from devemu.host.trace import Recording
 from devemu.machine.layout import Route
 from devemu.machine.trace import Entry

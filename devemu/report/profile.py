@@ -6,8 +6,9 @@ from typing import Any
 
 from click import style
 
+from devemu.findings import harmless
 from devemu.host.placement import host_shapes
-from devemu.host.text import count, harmless, table
+from devemu.host.text import count, table
 from devemu.profile.keys import NOTATIONS
 from devemu.profile.loading import Resolution
 from devemu.profile.problems import Problem, in_words

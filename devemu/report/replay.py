@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from devemu.findings import harmless
 from devemu.host.results import Result
-from devemu.host.text import count, harmless, table
+from devemu.host.text import count, table
 from devemu.profile.units import show_duration
 from devemu.replaying.model import CAVEAT, Setup
 

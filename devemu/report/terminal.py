@@ -5,9 +5,9 @@ from textwrap import indent
 
 from click import style
 
-from devemu.findings import Finding
+from devemu.findings import Finding, harmless
 from devemu.host.results import Result, ThreadResult
-from devemu.host.text import count, harmless, table
+from devemu.host.text import count, table
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.report.outcome import Outcome

@@ -13,7 +13,7 @@ from devemu.aicore.storage import Space, Span
 from devemu.machine.frames import Site, quote_lines
 from devemu.machine.shadow import Shadow, Stretch
 
-_GM, _S, _MTE2 = Space.GM, PipeID.PIPE_S.value, PipeID.PIPE_MTE2.value
+_GM, _S = Space.GM, PipeID.PIPE_S.value
 _HAZARDS = {(True, False): "read after write", (False, True): "write after read", (True, True): "write after write"}
 
 
@@ -24,7 +24,7 @@ class Access(NamedTuple):
 
 
 def _runs(span: Span) -> Iterator[tuple[int, int]]:
-    start, size, rows, pitch = span.pointer.address, span.size, span.rows, span.pitch
+    start, size, rows, pitch = span.area
     if rows == 1 or pitch <= size:
         yield start, start + (rows - 1) * pitch + size
     else:
@@ -95,10 +95,14 @@ class Hazards:
             return self._in_gm.get(tensor) or self._in_gm.setdefault(tensor, Shadow(False))
         return self._on_chip.get(at.space) or self._on_chip.setdefault(at.space, Shadow(True))
 
+    def _marks_in_gm(self, span: Span) -> GmGarbage | None:
+        """If there are any that it could meet."""
+        return self._gm_garbage if span.pointer.space is _GM and self._gm_garbage and self._gm_garbage.exists else None
+
     def _read(self, span: Span, access: Access) -> list[tuple[int, int]]:
         """Return the parts that were never written."""
         shadow, pipe, clocks, garbage = self._shadow(span), access.pipe, self._clocks, []
-        in_gm = self._gm_garbage if span.pointer.space is _GM and self._gm_garbage and self._gm_garbage.exists else None
+        in_gm = self._marks_in_gm(span)
         for start, end in _runs(span):
             for at in shadow.within(start, end):
                 stretch = shadow.stretches[at]
@@ -113,7 +117,7 @@ class Hazards:
 
     def _write(self, span: Span, access: Access, is_atomic: bool) -> None:
         shadow, pipe, clocks = self._shadow(span), access.pipe, self._clocks
-        in_gm = self._gm_garbage if span.pointer.space is _GM and self._gm_garbage and self._gm_garbage.exists else None
+        in_gm = self._marks_in_gm(span)
         for start, end in _runs(span):
             indices = shadow.within(start, end)
             for at in indices:

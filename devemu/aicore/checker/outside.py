@@ -73,9 +73,8 @@ class Outside:
         self._epoch += 1
 
     def before_copy_out(self, span: Span, access: "Access", is_atomic: bool) -> None:
-        area = span.pointer.address, span.size, span.rows, span.pitch
         order = access.pipe, access.number, access.number, self._epoch, self._epoch
-        self._log.add(ATOMIC if is_atomic else WRITE, area, order, access.site, self._clocks.release(access.pipe))
+        self._log.add(ATOMIC if is_atomic else WRITE, span.area, order, access.site, self._clocks.release(access.pipe))
         for line, start, end in self._cached_parts(span) if self._lines else ():
             line.overwritten.append((start, end, access.site))
             if line.stores:
@@ -92,9 +91,8 @@ class Outside:
         if len(span.bytes) <= _LARGEST_FLAGS and is_waiting_on_gm(by_scalar=False):
             self._poll(span, access)
         else:
-            area = span.pointer.address, span.size, span.rows, span.pitch
             self._log.add(
-                READ, area, (access.pipe, access.number, access.number, self._epoch, self._epoch), access.site
+                READ, span.area, (access.pipe, access.number, access.number, self._epoch, self._epoch), access.site
             )
 
     def through_cache(
@@ -136,8 +134,7 @@ class Outside:
         start, content = span.pointer.address, span.bytes.tobytes()
         if self._polled.get(start) != content:
             self._polled[start] = content
-            area = start, span.size, span.rows, span.pitch
-            self._log.add(POLL, area, (access.pipe, 0, 0, self._epoch, 0), access.site, ())
+            self._log.add(POLL, span.area, (access.pipe, 0, 0, self._epoch, 0), access.site, ())
             self._epoch += 1
 
     def _cached_parts(self, span: Span) -> list[tuple[_Line, int, int]]:

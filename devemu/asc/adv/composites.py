@@ -14,7 +14,7 @@ from devemu.asc.operands import Operand
 from devemu.asc.tensors import LocalTensor
 from devemu.asc.unsupported import refuse_unless_default
 from devemu.asc.vector.elementwise import apply
-from devemu.asc.vector.lanes import on_vector_pipe, same_type
+from devemu.asc.vector.lanes import on_vector_pipe, rename, same_type
 
 
 def softmax(
@@ -96,7 +96,7 @@ def _unary(name: str, function: Callable[[np.ndarray], Any]) -> Callable[..., No
             {},
         )
 
-    operation.__name__ = operation.__qualname__ = name
+    rename(operation, name)
     return operation
 
 
@@ -112,7 +112,7 @@ def _binary(name: str, function: np.ufunc) -> Callable[..., None]:
         same_type(name, dst, src0, src1)
         apply(name, function, (dst, src0, src1), _count(src0, count), {})
 
-    operation.__name__ = operation.__qualname__ = name
+    rename(operation, name)
     return operation
 
 

@@ -17,6 +17,7 @@ from devemu.asc.adv.service import Matrix, Product
 from devemu.asc.adv.tiling import TCubeTiling
 from devemu.asc.dtypes import DataType
 from devemu.asc.enums import CubeFormat, LayoutMode, TPosition
+from devemu.asc.operands import issue
 from devemu.asc.scalars import as_int32
 from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, in_ub
 from devemu.asc.unsupported import missing_member, refuse_unless_default
@@ -274,5 +275,5 @@ class Matmul:
             result = service.last_result(block, (rows, columns) if out else (0, 0), self._accumulator)
         if out:
             values = convert(result, out.elements.dtype, RoundMode.CAST_RINT, block.saturates)
-            block.run(PipeID.PIPE_V, lambda: out.put(values), [], out.spans)
+            issue(PipeID.PIPE_V, lambda: out.put(values), [], [out])
             block.pipes.finish(PipeID.PIPE_V)

@@ -13,7 +13,7 @@ from devemu.aicore.conversion import RoundMode, convert
 from devemu.aicore.flags import PipeID
 from devemu.aicore.matrices import Hf32, multiply
 from devemu.aicore.rules import RuleError
-from devemu.asc.operands import Operand
+from devemu.asc.operands import Operand, issue
 from devemu.asc.tensors import BaseTensor
 from devemu.machine.frames import Site
 from devemu.machine.layout import REQUEST_SIZE, Regions
@@ -51,9 +51,7 @@ def carry_out(block: Block, product: Product) -> np.ndarray:
     block.drain()
     with block.checker.at(product.site):
         a, b, *bias = inputs = [each.operand() for each in (product.a, product.b, product.bias) if each]
-        block.run(
-            PipeID.PIPE_MTE2, lambda: None, [span for each in inputs for span in each.spans], [], site=product.site
-        )
+        issue(PipeID.PIPE_MTE2, lambda: None, inputs, [], site=product.site)
         left, right = (
             each.elements.T if matrix.is_transposed else each.elements
             for each, matrix in ((a, product.a), (b, product.b))
@@ -64,11 +62,11 @@ def carry_out(block: Block, product: Product) -> np.ndarray:
             out = product.c.operand()
             values = convert(result, out.elements.dtype, RoundMode.CAST_RINT, block.saturates)
             effect = "atomic" if product.combine else "compute"
-            block.run(
+            issue(
                 PipeID.PIPE_FIX,
                 lambda: block.core.store(out.elements, values, product.combine),
                 [],
-                out.spans,
+                [out],
                 effect,
                 product.site,
             )

@@ -18,6 +18,7 @@ from devemu.asc.vector.lanes import (
     bound,
     lanes_of,
     on_vector_pipe,
+    rename,
     same_type,
     strides_of,
 )
@@ -76,10 +77,6 @@ class WithScalar(Protocol):
     def __call__(self, dst: LocalTensor, src: LocalTensor, scalar: float, *args: Any, **keywords: Any) -> None: ...
 
 
-def _rename(operation: Any, name: str) -> None:
-    operation.__name__ = operation.__qualname__ = name
-
-
 def _check_types(name: str, takes: str, *tensors: LocalTensor) -> None:
     if takes not in (dtype := same_type(name, *tensors)).name:
         raise TypeError(f"{name} needs a {takes} type, not {dtype}")
@@ -90,7 +87,7 @@ def _unary(name: str, formula: Formula, takes: str = "") -> Unary:
         _check_types(name, takes, dst, src)
         apply(name, formula, (dst, src), args, keywords)
 
-    _rename(operation, name)
+    rename(operation, name)
     return operation
 
 
@@ -99,7 +96,7 @@ def _binary(name: str, formula: Formula, takes: str = "") -> Binary:
         _check_types(name, takes, dst, src0, src1)
         apply(name, formula, (dst, src0, src1), args, keywords)
 
-    _rename(operation, name)
+    rename(operation, name)
     return operation
 
 
@@ -111,7 +108,7 @@ def _with_scalar(name: str, formula: Formula, takes: str = "") -> WithScalar:
         value = src.dtype._scalar(scalar).astype(dst.dtype._numpy)
         apply(name, lambda x, out: formula(x, value, out=out), (dst, src), args, keywords)
 
-    _rename(operation, name)
+    rename(operation, name)
     return operation
 
 
@@ -127,7 +124,7 @@ def _narrowing(name: str, exact: Callable[[np.ndarray, np.ndarray], np.ndarray])
             raise TypeError(f"{name} narrows: it cannot go from {src0.dtype} to {dst.dtype}")
         apply(name, formula, (dst, src0, src1), args, keywords)
 
-    _rename(operation, name)
+    rename(operation, name)
     return operation
 
 

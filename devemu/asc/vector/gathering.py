@@ -78,7 +78,7 @@ def _by_offsets(
         places = np.arange(len(operand.elements))
     else:
         lanes = lanes_of(how["mask"], how["repeat_times"], True, plain)
-        operand, places = lanes.of(plain, 1, how[stride]), lanes.repeats * lanes.per_repeat + lanes.lanes
+        operand, places = lanes.of(plain, 1, how[stride]), lanes.places
     return operand, Operand.scattered(indexed, _in_elements(_offsets(offsets, places) + int(base), size, size))
 
 

@@ -1,8 +1,9 @@
 """Which elements a vector call covers: its count form, or its mask and repeat form."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from devemu.aicore.rules import within
 from devemu.aicore.storage import BLOCK
 from devemu.asc.dtypes import DataType
 from devemu.asc.enums import MaskMode
-from devemu.asc.operands import Operand
+from devemu.asc.operands import Operand, issue
 from devemu.asc.tensors import LocalTensor, in_ub
 
 BLOCKS_PER_REPEAT = 8
@@ -77,6 +78,11 @@ class Lanes(NamedTuple):
     repeats: np.ndarray
     lanes: np.ndarray
     per_repeat: int
+
+    @property
+    def places(self) -> np.ndarray:
+        """Of each, counted through all the repeats."""
+        return np.asarray(self.repeats * self.per_repeat + self.lanes)
 
     def of(self, tensor: LocalTensor, block_stride: int = 1, repeat_stride: int = 8, alignment: int = BLOCK) -> Operand:
         per_block = BLOCK // tensor.dtype.sizeof()
@@ -147,13 +153,8 @@ def same_type(name: str, *tensors: LocalTensor) -> DataType:
     return dtype
 
 
-def on_vector_pipe(
-    work: Callable[[], object], reads: Sequence[Operand], writes: Sequence[Operand], effect: str = "compute"
-) -> None:
-    this_block().run(
-        PipeID.PIPE_V,
-        work,
-        [span for each in reads for span in each.spans],
-        [span for each in writes for span in each.spans],
-        effect,
-    )
+def rename(operation: Any, name: str) -> None:
+    operation.__name__ = operation.__qualname__ = name
+
+
+on_vector_pipe = partial(issue, PipeID.PIPE_V)

@@ -12,7 +12,7 @@ from devemu.asc.dtypes import uint32
 from devemu.asc.enums import ReduceOrder
 from devemu.asc.operands import Operand
 from devemu.asc.tensors import LocalTensor, in_ub
-from devemu.asc.vector.lanes import BLOCKS_PER_REPEAT, Lanes, Mask, bound, lanes_of, on_vector_pipe, same_type
+from devemu.asc.vector.lanes import BLOCKS_PER_REPEAT, Lanes, Mask, bound, lanes_of, on_vector_pipe, rename, same_type
 
 Finder = Callable[..., Any]
 
@@ -53,7 +53,7 @@ def _whole_tensor(
         places = np.arange(len(values.elements))
     else:
         lanes = lanes_of(how["mask"], within("the number of repeats", how["repeat_time"], 1, 255), True, src)
-        values, places = lanes.of(src, 1, how["src_rep_stride"]), lanes.repeats * lanes.per_repeat + lanes.lanes
+        values, places = lanes.of(src, 1, how["src_rep_stride"]), lanes.places
     out = Operand.first(dst, 1 + bool(how.get("cal_index")), alignment=size)
 
     def work() -> None:
@@ -83,7 +83,7 @@ def reduce_min(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTenso
 
 def _groups(lanes: Lanes, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For the groups of so many lanes that have an active one: their repeats, their places, and each lane's group."""
-    numbers, group_of = np.unique((lanes.repeats * lanes.per_repeat + lanes.lanes) // size, return_inverse=True)
+    numbers, group_of = np.unique(lanes.places // size, return_inverse=True)
     return *np.divmod(numbers, lanes.per_repeat // size), group_of
 
 
@@ -168,7 +168,7 @@ def _whole_extreme(name: str, find: Finder) -> Callable[..., None]:
         lanes, strides = lanes_of(mask, repeat_time, is_set_mask, src), (dst_rep_stride, src_blk_stride, src_rep_stride)
         _whole_repeats(name, dst, src, lanes, strides, find, ReduceOrder(order))
 
-    operation.__name__ = operation.__qualname__ = name
+    rename(operation, name)
     return operation
 
 
@@ -206,7 +206,7 @@ def _by_block(name: str, find: Finder | None) -> Callable[..., None]:
         lanes, strides = lanes_of(mask, repeat, True, src), (dst_rep_stride, src_blk_stride, src_rep_stride)
         _in_groups(name, dst, src, lanes, lanes.per_repeat // BLOCKS_PER_REPEAT, strides, find)
 
-    operation.__name__ = operation.__qualname__ = name
+    rename(operation, name)
     return operation
 
 

@@ -40,7 +40,7 @@ def _covered(
     lanes = lanes_of(how["mask"], how["repeat_times"], how.get("is_set_mask", True), *tensors)
     strides = strides_of(name, how["repeat_params"], BinaryRepeatParams if is_binary else UnaryRepeatParams)
     operands = [lanes.of(tensor, *stride) for tensor, stride in zip(tensors, strides[first_stride:], strict=False)]
-    return operands, lanes.repeats * lanes.per_repeat + lanes.lanes
+    return operands, lanes.places
 
 
 def _bytes_for(mask: LocalTensor, bits: np.ndarray) -> Operand:

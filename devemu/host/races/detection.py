@@ -22,6 +22,9 @@ class Seen(NamedTuple):
     detail: Any
     knew: Knowledge
 
+    def has_heard_from(self, who: int) -> bool:
+        return any(key >> _PIPE_BITS == who for key in self.knew)
+
 
 @dataclass
 class Race:

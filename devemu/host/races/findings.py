@@ -125,7 +125,7 @@ class RaceSearch:
         else:
             hazard = " after ".join("write" if seen.step.kind >= WRITE else "read" for seen in (second, first))
             headline = f"{self._act(second, self._bytes(race))}, and {self._act(first, 'them')}, in no order ({hazard})"
-            is_early = first.step.pipe and any(key >> 4 == first.step.who for key in second.knew)
+            is_early = first.step.pipe and second.has_heard_from(first.step.who)
             early = f"; one that is there must wait for {PipeID(first.step.pipe).name}, and come after that line"
             why = f"Fix: {subjects.fix}{early * bool(is_early)}"
         others = f"\n{count(len(race.involved), *subjects.noun)} are involved." * (len(race.involved) > 2)
