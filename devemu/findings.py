@@ -45,6 +45,10 @@ class InputError(ValueError):
     """A mistake in what the user asked for. The command line shows it without a traceback."""
 
 
+class HostLimitError(InputError):
+    """The host lacks memory, descriptors, processes or disk. That says nothing about the user's code."""
+
+
 class Status(IntEnum):
     """What an AICPU thread returns."""
 
