@@ -10,10 +10,11 @@ from devemu.machine.interface import Cell, Counters, Memory
 from devemu.profile.units import show_size
 
 MEMFD_NAME = "devemu"
+_MADV_DONTDUMP = 16  # a Python built against an old glibc lacks the name
 
 
 def map_new_block(size: int) -> tuple[int, mmap.mmap]:
-    descriptor = os.memfd_create(MEMFD_NAME)
+    descriptor = _devemu.memfd_create(MEMFD_NAME)
     try:
         os.ftruncate(descriptor, size)
         return descriptor, map_block(descriptor)
@@ -27,7 +28,7 @@ def map_new_block(size: int) -> tuple[int, mmap.mmap]:
 
 def map_block(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
     mapping = mmap.mmap(descriptor, 0, access=access)
-    mapping.madvise(mmap.MADV_DONTDUMP)
+    mapping.madvise(_MADV_DONTDUMP)
     return mapping
 
 

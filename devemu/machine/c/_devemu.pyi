@@ -29,3 +29,5 @@ class Block:
         """Have a trapped process read its verdict."""
 
 def die_with_parent() -> None: ...
+def memfd_create(name: str, /) -> int:
+    """Make a file in memory, closed on exec. A Python built against an old glibc has no `os.memfd_create`."""

@@ -1,6 +1,16 @@
 /* The module, and Block: a mapping of the shared block. _devemu.pyi documents both. */
 #include "devemu.h"
 
+#include <sys/syscall.h>
+
+/* Headers from before Linux 3.17 lack the number, though the kernel that runs us has the call. */
+#if !defined(SYS_memfd_create) && defined(__x86_64__)
+#define SYS_memfd_create 319
+#elif !defined(SYS_memfd_create) && defined(__aarch64__)
+#define SYS_memfd_create 279
+#endif
+enum { MEMFD_CLOSE_ON_EXEC = 1 };
+
 static PyObject *block_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     Block *block = (Block *)type->tp_alloc(type, 0);
@@ -126,11 +136,25 @@ static PyTypeObject BlockType = {
     },
 };
 
+/* By system call: glibc has a wrapper only from 2.27, and a Python built against an older one has none. */
+static PyObject *create_memfd(PyObject *module, PyObject *args)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name))
+        return NULL;
+    long descriptor = syscall(SYS_memfd_create, name, MEMFD_CLOSE_ON_EXEC);
+    return descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
+}
+
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "_devemu",
     .m_size = -1,
-    .m_methods = (PyMethodDef[]){{"die_with_parent", die_with_parent, METH_NOARGS}, {NULL}},
+    .m_methods = (PyMethodDef[]){
+        {"die_with_parent", die_with_parent, METH_NOARGS},
+        {"memfd_create", create_memfd, METH_VARARGS},
+        {NULL},
+    },
 };
 
 PyMODINIT_FUNC PyInit__devemu(void)
