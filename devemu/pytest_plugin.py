@@ -1,5 +1,12 @@
-"""The `device` fixture. Nothing of the emulator is imported until a test asks for it."""
+"""The `device` fixture. Nothing of the emulator is imported until a test asks for it.
 
+Every pytest run in the environment loads this module, so it keeps to what pytest 6.2 and pluggy 0.13 have: no stash,
+no `wrapper=True`, and pytest's classes in annotations only.
+"""
+
+from __future__ import annotations
+
+import itertools
 import os
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,7 +17,8 @@ if TYPE_CHECKING:
     from devemu.host.bench import Bench
     from devemu.host.device import Device
 
-_LEASED = pytest.StashKey["Device"]()
+_leased: dict[pytest.Item, Device] = {}
+_worker_numbers = itertools.count()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -79,6 +87,20 @@ def _configure_default_device(config: pytest.Config) -> None:
     config.add_cleanup(default.close)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Number xdist's workers, whose names can be anything."""
+    node.workerinput["devemu_worker"] = next(_worker_numbers)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection(session: pytest.Session) -> None:
+    """Give way to another plugin's `device`. pytest takes the last that was loaded, and has no public way to choose."""
+    definitions = getattr(getattr(session, "_fixturemanager", None), "_arg2fixturedefs", {}).get("device")
+    if isinstance(definitions, list):
+        definitions.sort(key=lambda each: getattr(each.func, "__module__", None) != __name__)
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if config.getoption("devemu_asc"):
         from devemu.asc.runtime.config import Backend
@@ -115,40 +137,54 @@ def _devemu_engine(request: pytest.FixtureRequest) -> Any:
 
 
 @pytest.fixture(scope="session")
-def _devemu_bench() -> "Iterator[Bench]":
+def _devemu_bench(pytestconfig: pytest.Config) -> Iterator[Bench]:
     from devemu.host.bench import Bench
 
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw") or 0)
-    bench = Bench(worker, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    bench = Bench(_worker_number(pytestconfig) % workers, workers)  # one that replaces a crashed one counts on
     yield bench
     bench.close()
 
 
+def _worker_number(config: pytest.Config) -> int:
+    given: dict[str, int] = getattr(config, "workerinput", {})
+    if "devemu_worker" in given:
+        return given["devemu_worker"]
+    # The controller lacks this plugin, or a worker's test has started this run.
+    digits = os.environ.get("PYTEST_XDIST_WORKER", "").removeprefix("gw")
+    return int(digits) if digits.isdecimal() else 0
+
+
 @pytest.fixture
-def device(
-    request: pytest.FixtureRequest, _devemu_bench: "Bench", _devemu_profile: Any, _devemu_engine: Any
-) -> "Iterator[Device]":
+def device(devemu_device: Device) -> Device:
     """A ready `devemu.Device`, as after power-on."""
+    return devemu_device
+
+
+@pytest.fixture
+def devemu_device(
+    request: pytest.FixtureRequest, _devemu_bench: Bench, _devemu_profile: Any, _devemu_engine: Any
+) -> Iterator[Device]:
+    """The same as `device`, for suites in which that name is taken."""
     keywords = {"check": request.config.getoption("devemu_check") or "error"} | _marked(request.node)
     for keyword, value in (("profile", _devemu_profile), ("engine", _devemu_engine)):
         if isinstance(keywords.get(keyword, []), list | tuple):
             keywords[keyword] = value
-    leased = request.node.stash[_LEASED] = _devemu_bench.lease(**keywords)
+    leased = _leased[request.node] = _devemu_bench.lease(**keywords)
     yield leased
-    del request.node.stash[_LEASED]
+    del _leased[request.node]
     _devemu_bench.take_back(leased)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if report.failed and _LEASED in item.stash:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    outcome = yield
+    if item in _leased and not outcome.excinfo and (report := outcome.get_result()).failed:
         from devemu.findings import harmless
 
-        results = item.stash[_LEASED]._recent_results()
+        results = _leased[item]._recent_results()
         findings = [f"round {result.round}: {finding}" for result in results for finding in result.findings]
         prints = [line for result in results for line in result.prints][-50:]
         for title, lines in (("devemu findings", findings), ("devemu core prints", prints)):
             if lines:
                 report.sections.append((title, harmless("\n".join(lines))))
-    return report

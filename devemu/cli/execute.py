@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from devemu.cli import options, outputs
-from devemu.findings import DeviceError, Finding, harmless
+from devemu.cli import options, outputs, streams
+from devemu.findings import DeviceError, Finding, HostLimitError, harmless
+from devemu.limits import limit_behind
+from devemu.texts import check_program
 
 if TYPE_CHECKING:
     from devemu.host.results import Result
@@ -41,6 +43,7 @@ def execute(
     Options go before SCRIPT; what follows it is the program's. The exit status is the program's own, or 1 after a
     finding of severity error.
     """
+    check_program(script)
     from devemu.asc.serving import serve_asc
     from devemu.cli.recorder import Recorder
     from devemu.host.default_device import default
@@ -79,14 +82,18 @@ def _run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
     """As `python SCRIPT ARGS` would."""
     sys.argv = [script, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    path = os.path.abspath(script)
     try:
-        runpy.run_path(os.path.abspath(script), run_name="__main__")
+        runpy.run_path(path, run_name="__main__")
     except SystemExit as ending:
         if ending.code is None or isinstance(ending.code, int):
             return ending.code or 0
         click.echo(ending.code, err=True)
         return 1
     except Exception as error:
+        if limit := streams.failure_behind(error) or limit_behind(error):
+            lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
+            raise HostLimitError(f"{limit} (met at {script}:{lines[-1]})" if lines else str(limit)) from None
         account = traceback.TracebackException.from_exception(error)
         package = str(Path(__file__).parent.parent)
         account.stack[:] = [

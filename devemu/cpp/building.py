@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -15,13 +16,17 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from devemu.findings import InputError
+from devemu.findings import HostLimitError, InputError
+from devemu.limits import is_limited, limit_named_in, naming_limits, raise_if_limit
 
 INCLUDE = Path(__file__).with_name("include")
 _RUNNER = Path(__file__).with_name("runner") / "runner.cpp"
 _KEPT_SECONDS = 30 * 24 * 3600
 _SEARCH_OPTION = re.compile(r"-(?:I|iquote|isystem)(.*)")
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+# These lines quote the user's text, which can say anything.
+_ABOUT_THE_SOURCE = re.compile(r"^(?:[ \t].*|.*:\d+(?::\d+)?: (?:error|warning|note): .*)$", re.MULTILINE)
+_CRASH = re.compile("internal compiler error|terminated with signal|failed due to signal")
 
 _DEFAULTS = ("-std=gnu++17", "-O1")
 # Position-independent code keeps the libraries' variables out of the program's own, which are the shared ones.
@@ -38,6 +43,7 @@ _WRAPPED = sorted(
 _LINKED = ("-no-pie", "-Wl,-z,now", *(f"-Wl,--wrap={name}" for name in _WRAPPED))
 
 
+@naming_limits()
 def build(source: str, flags: Sequence[str]) -> Path:
     """Return the executable."""
     if not os.path.isfile(source):
@@ -80,7 +86,8 @@ def _cache() -> Path:
 def _digest(path: Path) -> str | None:
     try:
         return hashlib.sha256(path.read_bytes()).hexdigest()
-    except OSError:
+    except OSError as error:
+        raise_if_limit(error)
         return None
 
 
@@ -111,13 +118,29 @@ def _made(command: list[str], scope: str, inputs: Iterable[Path] | None = None) 
 
 
 def _run(command: list[str]) -> None:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    in_english = os.environ | {"LANGUAGE": "C"}  # its words are read below
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=in_english
+    )
     if done.returncode:
         words = done.stdout.decode(errors="replace").rstrip()
+        if limit := _limit_met(words, done.returncode):
+            raise HostLimitError(f"cannot run the compiler: {limit}")
         hint = "\nThe file must end with DEVEMU_POLICY(YourClass)." * (
             "reference to `devemu::detail::dispatch" in words
         )
         raise InputError(f"the policy does not build: {command[0]} ended with status {done.returncode}\n{words}{hint}")
+
+
+def _limit_met(words: str, status: int) -> HostLimitError | None:
+    """Return the limit of the host that has stopped the compiler, if one has."""
+    own_words = _ABOUT_THE_SOURCE.sub("", words)
+    if limit := limit_named_in(own_words):
+        return limit
+    has_crashed = status < 0 or _CRASH.search(own_words)
+    if has_crashed and (is_limited(resource.RLIMIT_AS) or is_limited(resource.RLIMIT_DATA)):
+        return HostLimitError("it has crashed, with its memory limited. Raise `ulimit -v`")
+    return None
 
 
 def _files_read(rule: str, command: list[str]) -> list[Path]:

@@ -10,6 +10,7 @@ from devemu.cpp.narration import Narrator
 from devemu.cpp.runner import CALLS, HOOKS, MOST_KNOWN, Field, Known, Op, Reply, Runner, Stop
 from devemu.cpp.spins import Spin, find_spin
 from devemu.findings import InputError
+from devemu.limits import raise_if_limit
 from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import NATIVE_BYTES, Manager
 from devemu.machine.records import LINE
@@ -31,6 +32,7 @@ def cpp_policy(path: str, flags: Sequence[str]) -> type[Policy]:
     try:
         described = _on_host(runner, "describe", ())
     except OSError as error:
+        raise_if_limit(error)
         raise InputError(f"cannot run {runner.path}: {error.strerror}; set XDG_CACHE_HOME to another place") from None
     hooks = frozenset(name for bit, name in enumerate(HOOKS) if described.stop.first >> bit & 1)
     name = described.output.rpartition("\n")[2]
@@ -118,6 +120,7 @@ class CppPolicy(Policy):
             arguments = _arguments(self.profile, placement.shape, cpus=placement.cpus)
             return _on_host(self._runner, "explain", arguments).output
         except InputError as error:
+            raise_if_limit(error)
             return str(error)
 
     @classmethod

@@ -10,8 +10,11 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from tempfile import TemporaryFile
 from typing import IO, NamedTuple
+
+import _devemu
+
+from devemu.limits import limit_named_in, naming_limits
 
 HOOKS = ("describe", "enter", "allocate", "finish", "leave", "reset", "threads_for", "explain")
 CALLS = (
@@ -21,6 +24,7 @@ CALLS = (
 MOST_KNOWN = 4096
 
 _RESUME = 255
+_NOT_LOADED = 127  # the dynamic loader's exit status
 _REQUEST, _ARGUMENTS, _REPLY = struct.Struct("=8Q"), struct.Struct("=40i"), struct.Struct("=36Q")
 _OUTPUT_KEPT = 4000
 _CPU_MICROSECONDS = 2_000_000
@@ -98,8 +102,9 @@ class Runner:
 
 
 class _Process:
+    @naming_limits()
     def __init__(self, path: str) -> None:
-        self._output = TemporaryFile(buffering=0)  # noqa: SIM115
+        self._output = open(_devemu.memfd_create("output"), "w+b", buffering=0)  # noqa: SIM115
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._output}
         self._child = subprocess.Popen([path], **pipes, start_new_session=True)  # type: ignore[call-overload]
         self._requests: IO[bytes] = self._child.stdin
@@ -112,7 +117,10 @@ class _Process:
         head = self._replies.read(_REPLY.size)
         if len(head) < _REPLY.size:
             ending = f"ended its process with status {self._child.wait()}"
-            return Reply(Stop(Op.MISUSE, Field(0, 0, 0, 0), 1, 0, (), b"", b""), f"{self._take_output()}{ending}")
+            output = self._take_output()
+            if self._child.returncode == _NOT_LOADED and (limit := limit_named_in(output)):
+                raise limit
+            return Reply(Stop(Op.MISUSE, Field(0, 0, 0, 0), 1, 0, (), b"", b""), f"{output}{ending}")
         op, address, size, first, second, offset, initial, taken, slept, read_clock, *rest = _REPLY.unpack(head)
         context, image = map(self._replies.read, rest[:2])
         stop = Stop(

@@ -1,26 +1,34 @@
 """The shared block as a memfd: it has no name to leak, and untouched pages cost nothing."""
 
+import errno
 import mmap
 import os
 
 import _devemu
 
-from devemu.findings import InputError
+from devemu.findings import HostLimitError
+from devemu.limits import naming_limits
 from devemu.machine.interface import Cell, Counters, Memory
 from devemu.profile.units import show_size
 
 MEMFD_NAME = "devemu"
+_ROOM_BESIDE = 512 << 20  # for stacks and BLAS, which end the process when they are refused address space
 _MADV_DONTDUMP = 16  # a Python built against an old glibc lacks the name
 
 
+@naming_limits()
 def map_new_block(size: int) -> tuple[int, mmap.mmap]:
     descriptor = _devemu.memfd_create(MEMFD_NAME)
     try:
         os.ftruncate(descriptor, size)
-        return descriptor, map_block(descriptor)
+        mapping = map_block(descriptor)
+        mmap.mmap(-1, _ROOM_BESIDE, flags=mmap.MAP_PRIVATE, prot=0).close()
+        return descriptor, mapping
     except OSError as error:
         os.close(descriptor)
-        raise InputError(
+        if error.errno not in (errno.ENOMEM, errno.EFBIG):
+            raise
+        raise HostLimitError(
             f"cannot map the device's {show_size(size)} of address space, most of which is never touched: "
             f"{error.strerror}. Is `ulimit -v` or `ulimit -f` set?"
         ) from None

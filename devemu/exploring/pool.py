@@ -2,13 +2,13 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
-from tempfile import TemporaryFile
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -16,6 +16,8 @@ import _devemu
 
 from devemu.engines.fresh import command_for
 from devemu.engines.processes import pinning
+from devemu.findings import HostLimitError
+from devemu.limits import naming_limits
 from devemu.machine.calls import load_calls
 
 _R = TypeVar("_R")
@@ -31,18 +33,28 @@ class Lost:
 
 def work() -> None:
     _devemu.die_with_parent()
+    try:
+        with naming_limits():
+            answer = pickle.dumps(_do_job())
+    except HostLimitError as limit:
+        answer = pickle.dumps(limit)
+    sys.stdout.buffer.write(answer)
+
+
+def _do_job() -> object:
     function, argument = load_calls(None, sys.stdin.buffer.read())
     with redirect_stdout(sys.stderr):
-        result = function(argument)
-    sys.stdout.buffer.write(pickle.dumps(result))
+        return function(argument)
 
 
+@naming_limits()
 def run_jobs(
     function: Callable[[Any], _R],
     arguments: Sequence[object],
     timeout: float | None,
     on_progress: Callable[[int, int], None],
 ) -> list[_R | Lost]:
+    """Return each job's result. A job that meets a limit of the host ends them all with HostLimitError."""
     from devemu.host.shipping import ship
 
     cpus = len(pinning.host_cpus())
@@ -50,6 +62,7 @@ def run_jobs(
     waiting = list(enumerate(arguments))[::-1]
     running: dict[Any, tuple[int, subprocess.Popen[bytes], float]] = {}
     results: dict[int, _R | Lost] = {}
+    kills_before = _kills_for_memory()
     try:
         while waiting or running:
             while waiting and len(running) < width:
@@ -62,12 +75,8 @@ def run_jobs(
                     if output not in ready:
                         process.kill()
                     data = process.communicate()[0]
-                    results[number] = (
-                        pickle.loads(data)
-                        if data and not process.returncode
-                        else Lost(output not in ready, process.returncode)
-                    )
                     del running[output]
+                    results[number] = _result(data, process.returncode, output not in ready, kills_before)
             on_progress(len(results), len(arguments))
     finally:
         for _, process, _ in running.values():
@@ -76,8 +85,26 @@ def run_jobs(
     return [results[number] for number in range(len(arguments))]
 
 
+def _result(data: bytes, exit_code: int, timed_out: bool, kills_before: int) -> Any:
+    if data and not exit_code:
+        result = pickle.loads(data)
+        if isinstance(result, HostLimitError):
+            raise result
+        return result
+    if exit_code == -signal.SIGKILL and not timed_out and _kills_for_memory() > kills_before:
+        raise HostLimitError("the host is out of memory, and has killed a search. Free some, or lower its `budget`")
+    return Lost(timed_out, exit_code)
+
+
+def _kills_for_memory() -> int:
+    """Count the processes that the kernel has killed for memory. It does not tell a parent why a child died."""
+    with suppress(OSError), open("/proc/vmstat") as counters:
+        return sum(int(line.split()[1]) for line in counters if line.startswith("oom_kill "))
+    return 0
+
+
 def _start(job: bytes) -> subprocess.Popen[bytes]:
-    with TemporaryFile() as file:
+    with open(_devemu.memfd_create("job"), "w+b") as file:
         file.write(job)
         file.seek(0)
         command = command_for(__name__, "work")

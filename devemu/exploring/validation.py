@@ -8,6 +8,7 @@ from devemu.engines.explorer.model import Conditions
 from devemu.exploring.results import chip_options, program
 from devemu.findings import InputError
 from devemu.host.placement import host_shapes
+from devemu.limits import raise_if_limit
 from devemu.profile.loading import Resolution, load_profile, resolve_named
 from devemu.profile.notations import GROUPS
 from devemu.profile.problems import Origin, Problem, ProfileError
@@ -27,6 +28,7 @@ def validate(name: str, settings: Mapping[str, object]) -> list[Problem]:
     except ProfileError as error:
         return error.problems
     except InputError as error:
+        raise_if_limit(error)
         return [Problem(Origin(name), None, str(error))]
     problems = found.problems + found.blame([*found.surprises, *_misfits(found), *oddities(found.profile)])
     if not found.problems:

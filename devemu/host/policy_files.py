@@ -7,9 +7,10 @@ import traceback
 from collections.abc import Iterable
 
 from devemu.findings import InputError
+from devemu.limits import raise_if_limit
 from devemu.runtime.policies import BUILTIN
 from devemu.runtime.policies.base import Policy
-from devemu.texts import did_you_mean
+from devemu.texts import check_program, did_you_mean
 
 PolicyChoice = str | os.PathLike[str] | type[Policy] | None
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
@@ -60,9 +61,11 @@ def _find(chosen: str | type[Policy] | None, profiles: str) -> type[Policy]:
 
 
 def _load(path: str, name: str) -> type[Policy]:
+    check_program(path)
     try:
         names = runpy.run_path(path)
     except (Exception, SystemExit) as error:
+        raise_if_limit(error)
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
         raise InputError(
             f"cannot load {path}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from devemu.findings import InputError
+from devemu.limits import raise_if_limit
 from devemu.profile import catalogue
 from devemu.profile.layers import Layer, layer_of_yaml
 from devemu.profile.problems import Origin, Problem, ProfileError
@@ -23,6 +24,7 @@ def layers_of(name: str) -> list[Layer]:
             chain[-1].problems += error.problems
             break
         except InputError as error:
+            raise_if_limit(error)
             chain[-1].problems.append(Problem(extends.origin, "extends", str(error)))
             break
         chain.append(base)
@@ -34,6 +36,7 @@ def read_file(path: str, is_platform_file: bool) -> Layer:
     try:
         text = read_text(path, most_mib=1)
     except InputError as error:
+        raise_if_limit(error)
         raise ProfileError([Problem(origin, None, str(error))]) from None
     if is_platform_file:
         from devemu.profile.cann import layer_of_platform

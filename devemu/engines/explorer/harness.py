@@ -8,6 +8,8 @@ from types import FrameType
 
 from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.explorer.fingerprint import Fingerprinter, OpaqueError
+from devemu.findings import LogCode
+from devemu.limits import raise_if_limit
 from devemu.machine.events import Event, Failed, TimedOut
 from devemu.machine.interface import NEVER, Halted
 from devemu.machine.layout import NOT_YET, DeviceArgs, DevStartArgs, Manager, Program, Regions, ThreadReport
@@ -62,6 +64,10 @@ class _ModelContext(Context):
     def record(self, event: Event) -> None:
         if isinstance(event, TimedOut | Failed):
             self.trouble = self.trouble or event
+
+    def fail(self, error: BaseException, function: str, code: LogCode, position: int | None = None) -> int:
+        raise_if_limit(error)
+        return super().fail(error, function, code, position)
 
     def device_cpu(self, report: ThreadReport) -> int:
         return self._harness.take("cpu")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from devemu.engines.explorer.automaton import Automaton, Node
 from devemu.engines.explorer.harness import FREED_CPUS, Step
+from devemu.limits import raise_if_limit
 from devemu.machine.interface import NEVER
 from devemu.machine.steps import MODIFY
 from devemu.runtime.stepping import LATENESS, is_on_time
@@ -189,6 +190,7 @@ def _accepts(holds: Callable[..., object], values: list[int]) -> bool:
     try:
         return bool(holds(*values))
     except Exception as error:
+        raise_if_limit(error)
         raise PredicateError(f"a wait's condition raised {type(error).__name__}: {error}") from None
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -29,13 +30,18 @@ def _quotas(root: Path, membership: Path) -> Iterator[float]:
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        for group in (Path(path), *Path(path).parents):
-            folder = root / controllers / group.relative_to("/")
+        for mount, group in product(_mounts(root) if controllers else [root], (Path(path), *Path(path).parents)):
+            folder = mount / group.relative_to("/")
             files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
             with suppress(ValueError):  # absent, or "max"
                 quota, period = map(int, " ".join(_read(folder / name) for name in files).split())
                 if quota > 0:
                     yield quota / period
+
+
+def _mounts(root: Path) -> list[Path]:
+    """Find version 1's cpu controller. Its folder need not name the controllers in the order that the kernel does."""
+    return [folder for folder in root.glob("*") if "cpu" in folder.name.split(",")]
 
 
 def share_of(cpus: list[int], sharer: int, sharers: int) -> list[int]:

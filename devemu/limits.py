@@ -1,0 +1,129 @@
+"""Telling the host's limits from other errors.
+
+A host that runs out of memory, descriptors, processes or disk says so in many ways, and from any line of code. Whoever
+turns an exception into a verdict asks `limit_behind` first, so that the user's code is never blamed for the host.
+"""
+
+import errno
+import mmap
+import os
+import resource
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+
+from devemu.findings import HostLimitError
+
+SPARE_BYTES = 16 << 20
+"""With less address space than this to spare, anything can fail."""
+_AMPLE_BYTES = 1 << 30
+_LOADING_SECONDS = 20
+
+_MEMORY = "the host is out of memory. Free some, or raise `ulimit -v`"
+_PROCESSES = "the host allows no more processes or threads. End some, or raise `ulimit -u`"
+_DISK = "the disk is full. Free some space"
+_MESSAGES = {
+    errno.ENOMEM: _MEMORY,
+    errno.EAGAIN: _PROCESSES,
+    errno.EMFILE: "the host allows no more open files. Raise `ulimit -n`",
+    errno.ENFILE: "the host's table of open files is full. End some programs",
+    errno.EFBIG: "the host allows no file this large, even in memory. Raise `ulimit -f`",
+    errno.ENOSPC: _DISK,
+    errno.EDQUOT: "the disk quota is used up. Free some space",
+}
+# How the dynamic loader, the interpreter, compilers and linkers put it, where they give no error number.
+_PHRASES = {os.strerror(number): message for number, message in _MESSAGES.items()} | {
+    "failed to map segment": _MEMORY,
+    "cannot map zero-fill pages": _MEMORY,
+    "cannot allocate memory": _MEMORY,
+    "memory exhausted": _MEMORY,
+    "out of memory": _MEMORY,
+    "std::bad_alloc": _MEMORY,
+    "Killed signal terminated program": _MEMORY,
+    "can't start new thread": "the host allows no more threads. Raise `ulimit -u` or `ulimit -v`",
+    "File size limit exceeded": _MESSAGES[errno.EFBIG],
+    "No usable temporary directory": "no temporary folder can be written. Free some space, or set TMPDIR",
+}
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """List an error and those that led to it, the latest first."""
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and not any(earlier is each for each in chain):
+        chain.append(earlier)
+    return chain
+
+
+def limit_behind(error: BaseException) -> HostLimitError | None:
+    """Return the limit that led to an error, if one did."""
+    for cause in causes(error):
+        if isinstance(cause, HostLimitError):
+            return cause
+        if isinstance(cause, MemoryError):
+            return HostLimitError(_MEMORY)
+        if isinstance(cause, OSError) and cause.errno in _MESSAGES:
+            return HostLimitError(_MESSAGES[cause.errno])
+        if _has_only_words(cause) and (limit := limit_named_in(str(cause))):
+            return limit
+    return None
+
+
+def _has_only_words(error: BaseException) -> bool:
+    """Say whether this is how the loader, `threading` or `tempfile` reports a limit. Other texts may be the user's."""
+    if type(error) is RuntimeError:
+        return error.args == ("can't start new thread",)
+    if type(error) is FileNotFoundError:
+        return str(error.strerror).startswith("No usable temporary directory")
+    return type(error) is ImportError
+
+
+def limit_named_in(words: str) -> HostLimitError | None:
+    """Return the limit that another program complains of, if any."""
+    return next((HostLimitError(message) for phrase, message in _PHRASES.items() if phrase in words), None)
+
+
+def raise_if_limit(error: BaseException) -> None:
+    """Raise HostLimitError if a limit led to the error."""
+    if limit := limit_behind(error):
+        raise HostLimitError(*limit.args) from None
+
+
+@contextmanager
+def naming_limits() -> Iterator[None]:
+    """Let each limit that is met inside come out as HostLimitError. It also decorates functions."""
+    try:
+        yield
+    except Exception as error:
+        raise_if_limit(error)
+        raise
+
+
+def require_memory(size: int) -> None:
+    """Raise HostLimitError unless that many more bytes can be mapped. They are not touched."""
+    with naming_limits():
+        mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE).close()
+
+
+def require_room_for_numpy() -> None:
+    """Where memory is tight, have a fork load numpy first: its libraries exit, crash or loop when they are refused."""
+    with suppress(HostLimitError):
+        require_memory(_AMPLE_BYTES)
+        return
+    if not (child := os.fork()):
+        try:
+            signal.alarm(_LOADING_SECONDS)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            import_module("numpy")
+            require_memory(SPARE_BYTES)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    if os.waitpid(child, 0)[1]:
+        raise HostLimitError(_MEMORY)
+
+
+def is_limited(kind: int, below: float = float("inf")) -> bool:
+    """Say whether one of the `resource.RLIMIT_*` is set, to less than `below`."""
+    soft, _ = resource.getrlimit(kind)
+    return soft != resource.RLIM_INFINITY and soft < below
