@@ -49,6 +49,10 @@ class HostLimitError(InputError):
     """The host lacks memory, descriptors, processes or disk. That says nothing about the user's code."""
 
 
+HOST_LIMIT = "host-limit"
+"""The kind of the finding that carries such an error from the device. It is raised, and never reported as a finding."""
+
+
 class Status(IntEnum):
     """What an AICPU thread returns."""
 

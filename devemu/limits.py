@@ -83,6 +83,14 @@ def limit_named_in(words: str) -> HostLimitError | None:
     return next((HostLimitError(message) for phrase, message in _PHRASES.items() if phrase in words), None)
 
 
+def limit_met_by_device(error: BaseException) -> HostLimitError | None:
+    """Like `limit_behind`, for an error that may be a leaf's own: a leaf can ask for more memory than any host has."""
+    is_certain = isinstance(error, HostLimitError) or (
+        isinstance(error, MemoryError) and is_limited(resource.RLIMIT_AS)
+    )
+    return limit_behind(error) if is_certain else None
+
+
 def raise_if_limit(error: BaseException) -> None:
     """Raise HostLimitError if a limit led to the error."""
     if limit := limit_behind(error):

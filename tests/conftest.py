@@ -19,9 +19,12 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def boot(_devemu_engine):
+def engine(_devemu_engine):
+    return _devemu_engine
+
+
+@pytest.fixture
+def boot(engine):
     """Makes devices of the test's own, and closes them after it."""
     with ExitStack() as stack:
-        yield lambda *args, **keywords: stack.enter_context(
-            closing(devemu.Device(*args, engine=_devemu_engine, **keywords))
-        )
+        yield lambda *args, **keywords: stack.enter_context(closing(devemu.Device(*args, engine=engine, **keywords)))

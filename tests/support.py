@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import subprocess
@@ -41,6 +42,13 @@ def failure(device, graph, **launch):
     with pytest.raises(devemu.DeviceError) as caught:
         device.run(graph, **launch)
     return caught.value
+
+
+def said(device, function):
+    """What it returns on a core, which must be a literal."""
+    result = device.run(chain(lambda: print(repr(function()))), block_dim=1)
+    assert not result.findings
+    return ast.literal_eval(result.prints[0].text)
 
 
 def kinds(error):

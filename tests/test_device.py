@@ -2,6 +2,7 @@ import functools
 import gc
 import importlib
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -162,6 +163,40 @@ def test_gm_is_exhausted_and_then_reused(device):
     assert device.tensor(np.ones(1 << 20, np.uint8)).numpy().all()
 
 
+@pytest.mark.devemu(settings={"memory.gm": "1 MiB"})
+def test_tensors_never_overlap_and_their_holes_join_up_again(device):
+    chance, held = random.Random(0), {}
+    for number in range(2000):
+        held[number] = device.tensor(np.full(chance.randrange(1, 900), number))
+        if len(held) > 60:
+            dropped = chance.choice(list(held))
+            assert (held.pop(dropped).numpy() == dropped).all()
+    held.clear()
+    assert device.tensor(np.ones(1 << 20, np.uint8)).numpy().all()
+
+
+@pytest.mark.parametrize("count", [1, 4096])
+def test_dropped_tensors_give_their_memory_back_after_close(boot, count):
+    def shared_kib():
+        return int(Path("/proc/self/status").read_text().partition("RssShmem:")[2].split()[0])
+
+    device = boot()
+    kept, tensors = device.tensor([7]), [device.tensor(np.ones((32 << 20) // count, np.uint8)) for _ in range(count)]
+    device.close()
+    before = shared_kib()
+    del tensors
+    assert before - shared_kib() > 30 << 10
+    assert kept.numpy() == [7]
+
+
+def test_a_fork_that_drops_a_tensor_leaves_it_to_its_parent():
+    script = (
+        "import os, devemu\ndev = devemu.Device(engine='sim')\ntensor = dev.tensor([7])\n"
+        "if not os.fork():\n    del tensor\n    os._exit(0)\nos.wait()\nprint(tensor.numpy())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[7]\n"
+
+
 def test_gm_beyond_the_hosts_memory_is_refused(boot):
     size = psutil.virtual_memory().total + 1
     with pytest.raises(ValueError, match="GM exhausted"):
@@ -229,7 +264,6 @@ def test_bad_arguments_are_refused(device, mistake, error, words):
         mistake(device)
 
 
-@on_processes
 def test_a_module_that_a_leaf_imports_is_read_again_after_an_edit(device, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     out = device.tensor([0])

@@ -1,4 +1,5 @@
 import itertools
+import random
 import re
 
 import numpy as np
@@ -200,6 +201,25 @@ def test_splitting_keeps_a_signals_setter_ahead_of_its_waiter(device):
         graph.add(nothing)
     graph.add(signal.set)
     assert device.run(graph).leaves == 11
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.devemu(settings={"runtime.max_leaves": 3})
+def test_splitting_never_turns_a_valid_graph_into_a_hang(device, seed):
+    """Edges and signals both follow one hidden order, so the graph can run. Leaves are added in another."""
+    chance, graph, leaves = random.Random(seed), devemu.Graph(), {}
+    setters = {at: device.signal() for at in chance.sample(range(20), 5)}
+    for at in chance.sample(range(30), 30):
+        earlier = [signal for setter, signal in setters.items() if setter < at]
+        if at in setters:
+            leaves[at] = graph.add(setters[at].set)
+        elif earlier and chance.random() < 0.4:
+            leaves[at] = graph.add_wait(chance.choice(earlier))
+        else:
+            leaves[at] = graph.add(nothing)
+    for _ in range(25):
+        graph.add_edge(*(leaves[at] for at in sorted(chance.sample(range(30), 2))))
+    assert device.run(graph, block_dim=2).leaves == 30
 
 
 def test_a_mix_group_cannot_hold_the_cores_that_its_predecessor_needs(device):

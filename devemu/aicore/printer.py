@@ -2,7 +2,7 @@
 
 import operator
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,14 @@ class PrintBuffer:
         size = profile.runtime.print_buffer
         address = regions.prints + core * align(size, 8)
         self.head = memory.counters(address, 1)
+        self._words = memory.array(address, 1)
         self.data = memory.bytes[address + HEADER_SIZE : address + size]
         self._drained = memory.counters(Header(memory, 0).actors[FIRST_CORE + core].address_of("printed"), 1)
+
+    @property
+    def written(self) -> int:
+        """For the core itself, which needs no atomic step to read its own word."""
+        return self._words[0]
 
     def restart(self) -> None:
         self.head.store(0, 0)
@@ -45,7 +51,8 @@ class Printer:
         self._buffer = buffer
         self._enabled = enabled
         self._accepting = enabled
-        self._head = 0
+        self._head = buffer.written  # the core may have had another process before
+        self._diverted_to: Callable[[str], object] | None = None
         self.line_is_open = False
 
     @property
@@ -55,6 +62,10 @@ class Printer:
     def restart(self) -> None:
         self._buffer.restart()
         self._accepting, self._head, self.line_is_open = self._enabled, 0, False
+
+    def divert(self, write: Callable[[str], object]) -> None:
+        """From now on, keep out of the buffer."""
+        self._diverted_to = write
 
     def write(self, text: str) -> None:
         if text:
@@ -77,6 +88,9 @@ class Printer:
         self._append(print_format.element_record(kind, at, values[at : at + 1].tobytes()) for at in range(len(values)))
 
     def _append(self, records: Iterable[bytes]) -> None:
+        if self._diverted_to:
+            self._diverted_to("".join(map(str, print_format.decode(b"".join(records)))))
+            return
         data = self._buffer.data
         for record in records:
             if not self._accepting:

@@ -48,15 +48,19 @@ class Engine(ABC):
         """Have ctrl, the cores and at least so many AICPU threads alive."""
 
     @abstractmethod
-    def run(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
+    def run(self, remaining: Cell, seconds: float, limit: float, hold_clock: bool) -> Stop:
         """Let the device work until `remaining` is zero, for at most about so much wall time.
 
+        Where a leaf has the caller's thread, it keeps it for up to `limit` seconds.
         With `hold_clock` the host may still act, so a device at rest is neither stuck nor timed.
         """
 
+    def check_thread(self) -> None:  # noqa: B027
+        """Raise InputError if the calling thread cannot call `run`."""
+
     @abstractmethod
     def halt(self) -> None:
-        """End every actor where it stands. The block keeps its contents."""
+        """End every actor where it stands. The block keeps its contents. It may be called again after Ctrl-C."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -18,7 +18,7 @@ from devemu.engines.fresh import command_for
 from devemu.engines.processes import pinning
 from devemu.findings import HostLimitError
 from devemu.limits import naming_limits
-from devemu.machine.calls import load_calls
+from devemu.shipping.program import load_payload
 
 _R = TypeVar("_R")
 
@@ -42,7 +42,7 @@ def work() -> None:
 
 
 def _do_job() -> object:
-    function, argument = load_calls(None, sys.stdin.buffer.read())
+    function, argument = load_payload(None, sys.stdin.buffer.read())
     with redirect_stdout(sys.stderr):
         return function(argument)
 
@@ -67,7 +67,7 @@ def run_jobs(
         while waiting or running:
             while waiting and len(running) < width:
                 number, argument = waiting.pop()
-                process = _start(ship((function, argument), None, []))
+                process = _start(ship((function, argument), None).data)
                 running[process.stdout] = number, process, monotonic() + (timeout or float("inf"))
             ready = wait(list(running), 0.1)
             for output, (number, process, deadline) in list(running.items()):

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable, Mapping
 from functools import partial
 from types import TracebackType
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NoReturn, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,19 +15,19 @@ from devemu.engines.base import Engine
 from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
 from devemu.engines.simulation.strategies import RandomWalk, Strategy
-from devemu.findings import DeviceError, InputError
+from devemu.findings import HOST_LIMIT, DeviceError, HostLimitError, InputError
 from devemu.host.direct import DirectLaunch, Kernel
 from devemu.host.driver import Driver, Job
 from devemu.host.fault_specs import parse_fault
 from devemu.host.graph import Graph
-from devemu.host.image import image_of, ship_calls, structure_of
+from devemu.host.image import awaited_signals, image_of, ship_calls, structure_of
 from devemu.host.placement import DeviceOs, PlacementName, place, placement_notes
 from devemu.host.policy_files import PolicyChoice, find_policy
 from devemu.host.races.subjects import Leaves
 from devemu.host.results import Result
 from devemu.host.schedules import parse_schedule
 from devemu.host.shipping import ship
-from devemu.host.tensor import HostSignal, Resident, Tensor
+from devemu.host.tensor import HostSignal, Tensor
 from devemu.machine.calls import Signal
 from devemu.machine.kernels import CheckMode
 from devemu.profile.loading import load_profile
@@ -47,10 +47,13 @@ current_devices: list["Device"] = []
 class Submission:
     """A launch that has been submitted. Device time passes only while the host is in one of these calls."""
 
-    def __init__(self, driver: Driver, job: Job) -> None:
-        self._driver = driver
+    def __init__(self, device: "Device", job: Job) -> None:
+        self._device = device  # a device that nothing refers to is closed
+        self._driver = device._driver
         self._job = job
-        self._collected = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a submission stays on the host")
 
     def done(self, seconds: float = 0) -> bool:
         """Whether the launch is over, after waiting up to `seconds` for that."""
@@ -60,12 +63,7 @@ class Submission:
         """Return the launch's result, or raise DeviceError if a finding is an error."""
         __tracebackhide__ = True  # from pytest's reports
         self._driver.wait(self._job)
-        self._collected = True
-        result = self._job.result
-        assert result
-        if not result.ok:
-            raise DeviceError(result.findings, result)
-        return result
+        return _collect(self._job)
 
     @property
     def leaves_done(self) -> int:
@@ -141,13 +139,16 @@ class Device:
         if engine == "sim":
             from devemu.engines.simulation.engine import SimulationEngine
 
-            runner = SimulationEngine(configuration, self._strategy(seed), timeout)
+            runner = SimulationEngine(configuration, self._strategy(seed))
         else:
-            runner = ProcessEngine(configuration, ship(configuration, None, []), _checked_host_cpus(host_cpus))
+            runner = ProcessEngine(
+                configuration, ship(configuration, None).data, _checked_host_cpus(host_cpus), timeout
+            )
         self._launch_defaults: dict[str, Any] = {}
-        self._unchecked: list[Submission] = []
+        self._unchecked: list[Job] = []
         self._open: Driver | None = Driver(runner, timeout)
         self._open.gm.device = weakref.ref(self)
+        self._close = self._open.close
         self._finalizer = weakref.finalize(self, self._open.close)
         try:
             self._open.boot(place(self._profile, self._policy).shape.threads)
@@ -195,10 +196,11 @@ class Device:
         schedule: str | None = None,
     ) -> Result:
         """`submit`, then wait."""
+        self._driver.check_caller()
         placement = self._place(
             block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
         )
-        return self._submit(self._graph_job(graph, placement, ctrl_block_num, schedule)).wait()
+        return self._run(self._graph_job(graph, placement, ctrl_block_num, schedule))
 
     def submit(
         self,
@@ -223,11 +225,12 @@ class Device:
         placement = self._place(
             block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
         )
-        submission = self._submit(self._graph_job(graph, placement, ctrl_block_num, schedule))
+        job = self._graph_job(graph, placement, ctrl_block_num, schedule)
+        self._driver.submit(job)
         if len(self._unchecked) % 64 == 63:
             self._unchecked = [each for each in self._unchecked if _may_hide_an_error(each)]
-        self._unchecked.append(submission)
-        return submission
+        self._unchecked.append(job)
+        return Submission(self, job)
 
     def launch(self, kernel: Kernel, /, *args: Any, blocks: int = 1, **keywords: Any) -> Result:
         """Run a kernel's blocks directly on the cores, after what has been submitted, and wait for them.
@@ -244,16 +247,17 @@ class Device:
     def _launch(self, kernel: Kernel, blocks: int, args: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
         launch = DirectLaunch(self._profile, self._driver.gm, kernel, blocks, args, keywords)
         launch.job.structure = launch.structure() if self._traces else None
-        result = self._submit(launch.job).wait()
+        result = self._run(launch.job)
         launch.copy_back()
         return result
 
     def synchronize(self) -> None:
         """Wait for everything submitted. Raise the first DeviceError that no `wait` has raised."""
         self._driver.wait_for_all()
-        for submission in self._unchecked:
-            if not submission._collected:
-                submission.wait()
+        for job in self._unchecked:
+            if not job.is_collected:
+                self._driver.wait(job)
+                _collect(job)
         self._unchecked.clear()
 
     def reset(self) -> None:
@@ -267,7 +271,8 @@ class Device:
         self._open = None
         current_devices[:] = [device for device in current_devices if device is not self]
         self._unchecked.clear()
-        self._finalizer()
+        self._close()
+        self._finalizer.detach()
 
     def __enter__(self) -> Self:
         current_devices.append(self)
@@ -283,6 +288,9 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self._profile.name}{'' if self._open else ', closed'}>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self!r} stays on the host")
+
     def _place(self, **asked: Any) -> Placement:
         given = {name: value for name, value in asked.items() if value is not None}
         given = self._launch_defaults | given
@@ -296,9 +304,9 @@ class Device:
     def _recent_results(self) -> list[Result]:
         return list(self._open.recent) if self._open else []
 
-    def _submit(self, job: Job) -> Submission:
-        self._driver.submit(job)
-        return Submission(self._driver, job)
+    def _run(self, job: Job) -> Result:
+        self._driver.run(job)
+        return _collect(job)
 
     def _graph_job(self, graph: Graph, placement: Placement, ctrl_block_num: int | None, schedule: str | None) -> Job:
         if not isinstance(graph, Graph):
@@ -308,18 +316,17 @@ class Device:
             blocks = checked_block_dim(self._profile, ctrl_block_num, "ctrl_block_num")
         dies_are_served = self._profile.has_dies_and_mix_groups and 2 <= placement.shape.schedulers <= blocks
         image = image_of(graph, self._profile, dies_are_served)
-        residents: list[Resident] = []
-        shipments = ship_calls(graph, image, self._driver.gm, residents)
+        shipments = ship_calls(graph, image, self._driver.gm)
         leaves = Leaves(graph, image)
         return Job(
             placement,
             (blocks, 2 * blocks),
             image.data,
-            {offset: shipment for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
-            residents,
+            {offset: shipment.data for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
+            [*awaited_signals(graph, self._driver.gm), *(each for one in shipments for each in one.residents)],
             leaves.name,
             leaves,
-            placement_notes(self._profile, placement.cpus),
+            [*placement_notes(self._profile, placement.cpus), *(note for one in shipments for note in one.notes)],
             schedule=parse_schedule(schedule, placement.shape.threads) if schedule else b"",
             delays=self._os.delays(placement.shape.threads),
             awaits_signals=bool(graph._awaited),
@@ -327,9 +334,21 @@ class Device:
         )
 
 
-def _may_hide_an_error(submission: Submission) -> bool:
-    result = submission._job.result
-    return not submission._collected and not (result and result.ok)
+def _collect(job: Job) -> Result:
+    __tracebackhide__ = True  # from pytest's reports
+    job.is_collected = True
+    result = job.result
+    assert result
+    for finding in result.findings:
+        if finding.kind == HOST_LIMIT:
+            raise HostLimitError(finding.message)
+    if not result.ok:
+        raise DeviceError(result.findings, result)
+    return result
+
+
+def _may_hide_an_error(job: Job) -> bool:
+    return not job.is_collected and not (job.result and job.result.ok)
 
 
 def checked_timeout(timeout: float | None) -> float | None:

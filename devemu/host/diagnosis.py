@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from devemu.engines.base import Stop
-from devemu.findings import Finding, Status
+from devemu.findings import HOST_LIMIT, Finding, Status
 from devemu.host.evidence import Evidence
 from devemu.host.kernel_diagnosis import blocked_kernels, warnings
 from devemu.host.narrative import aftermath, current_leaf, stuck_leaves
@@ -17,6 +17,8 @@ from devemu.machine.waits import Wait
 from devemu.profile.units import show_duration, show_ids, show_size
 from devemu.runtime.division import cores_of
 from devemu.runtime.policies.base import Placement
+
+INTERRUPTED = Finding("process-died", "the host ended the device's processes: it was interrupted, reset or closed")
 
 
 def diagnose(evidence: Evidence, earlier: Mapping[Placement, int]) -> list[Finding]:
@@ -106,6 +108,9 @@ def _failures(evidence: Evidence) -> Iterator[Finding]:
     for event in evidence.of(Failed):
         by_site[event.site].append(event)
     for first, *others in by_site.values():
+        if first.kind == HOST_LIMIT:
+            yield Finding(HOST_LIMIT, first.summary)
+            continue
         who = evidence.name(first.actor)
         if first.position is not None:
             who = f"{evidence.describe_leaf(first.position)} on {who}"
@@ -142,7 +147,7 @@ def _runaway(evidence: Evidence) -> Iterator[Finding]:
     if ending.stop is not Stop.STILL_RUNNING:
         return
     if ending.was_interrupted:
-        yield Finding("process-died", "the host ended the device's processes: it was interrupted, reset or closed")
+        yield INTERRUPTED
         return
     by_stack = defaultdict(list)
     for actor, stack in ending.stacks.items():

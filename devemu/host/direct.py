@@ -13,7 +13,8 @@ from devemu.host.gm import GlobalMemory
 from devemu.host.races.subjects import Blocks
 from devemu.host.shipping import ForeignMemoryError, ship
 from devemu.host.structure import Structure
-from devemu.host.tensor import Resident, Tensor
+from devemu.host.tensor import Tensor
+from devemu.limits import raise_if_limit
 from devemu.machine.kernels import Compilation, Geometry, KernelCall
 from devemu.machine.layout import DeviceTask
 from devemu.profile.shape import whole_number
@@ -64,18 +65,25 @@ class DirectLaunch:
         blocks = whole_number("blocks", blocks, 1, MAX_BLOCKS)
         compilation, args, keywords = kernel._bind(args, keywords, self._bring)
         geometry = Geometry.of(compilation.kernel_type, blocks)
-        residents: list[Resident] = []
         try:
-            shipment = ship(KernelCall(kernel._enter, args, keywords, geometry, compilation), gm, residents)
+            shipment = ship(KernelCall(kernel._enter, args, keywords, geometry, compilation), gm)
         except ForeignMemoryError:
             raise
         except Exception as error:
+            raise_if_limit(error)
             raise TypeError(f"the kernel {kernel.__name__} cannot be pickled for the device: {error}") from None
         wave = geometry.wave(profile.cores.aic)
         cores = wave * geometry.aics, wave * (2 if geometry.is_mix else geometry.aivs)
         blocks_of = Blocks(geometry, self._tensors)
         self.job = Job(
-            geometry, cores, bytes(DeviceTask.size), {0: shipment}, residents, lambda _: kernel.__name__, blocks_of
+            geometry,
+            cores,
+            bytes(DeviceTask.size),
+            {0: shipment.data},
+            shipment.residents,
+            lambda _: kernel.__name__,
+            blocks_of,
+            shipment.notes,
         )
 
     def structure(self) -> Structure:

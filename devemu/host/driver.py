@@ -3,16 +3,16 @@
 import math
 import os
 import tempfile
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 from devemu.engines.base import Engine, Stop
 from devemu.findings import Finding, InputError
-from devemu.host.diagnosis import diagnose
+from devemu.host.diagnosis import INTERRUPTED, diagnose
 from devemu.host.evidence import Ending, Evidence
 from devemu.host.gm import GlobalMemory
 from devemu.host.heap import Heap
@@ -21,7 +21,9 @@ from devemu.host.results import Result
 from devemu.host.structure import Structure
 from devemu.host.tensor import Resident
 from devemu.host.trace import Recording, Trace, losses, read_recording, switch_lines
-from devemu.machine.events import Footprints, Injected
+from devemu.host.turns import Turns
+from devemu.limits import naming_limits
+from devemu.machine.events import Footprints, Injected, Noted
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import HEAP_SIZE, NOT_YET, STREAM_DEPTH, DeviceTask, Launch, Program
 from devemu.machine.records import LINE, align
@@ -34,6 +36,8 @@ from devemu.runtime.streams import Streams
 
 _SLICE_SECONDS = 0.1
 _PLACEMENTS_KEPT = 4096
+
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -54,6 +58,10 @@ class Job:
     notes: list[str] = field(default_factory=list)
     round: int = 0
     serial: int = 0
+    is_loaded: bool = False
+    """Whether the shared block has its record, from which its result can be read."""
+    is_collected: bool = False
+    """Whether the user has had its result."""
     address: int = 0
     submitted_at: int = 0
     awaits_signals: bool = False
@@ -66,13 +74,17 @@ class Job:
 
 
 class Driver:
+    """Ctrl-C can come between any two instructions. Whatever it breaks into is mended by stopping the device."""
+
     def __init__(self, engine: Engine, timeout: float | None) -> None:
         self._engine = engine
         self.system = system = engine.system
         self.gm = GlobalMemory(system)
         self.timeout = timeout
         self._streams = Streams(system)
-        self._lock, self._next_in_line = threading.Lock(), threading.Lock()
+        self._turns = Turns()
+        self._is_in_doubt = False
+        """A turn has begun and not ended."""
         self._pid = os.getpid()
         self._closed = False
         self._outstanding: deque[Job] = deque()
@@ -84,22 +96,27 @@ class Driver:
         self._power_on()
 
     def _power_on(self) -> None:
-        self._needs_reset = False
+        self._needs_reset = True
+        for job in self._outstanding:
+            job.is_loaded = False
         system = self.system
         power_on(system)
         system.memory.clear(system.regions.heap, HEAP_SIZE)
         self._heap = Heap(system.regions.heap, HEAP_SIZE, LINE)
         self._programs: dict[Shape, tuple[Program, int]] = {}
         self._placements: dict[Placement, int] = {}
+        self._needs_reset = False
 
     def reset(self) -> None:
         """Drop the outstanding launches, and all that the device remembers of earlier ones. GM stays."""
-        with self._turn():
-            self._abandon()
-            self._engine.halt()
-            self._power_on()
-            self._round = 0
-            self.recent.clear()
+        self._in_turn(self._reset)
+
+    def _reset(self) -> None:
+        self._abandon()
+        self._engine.halt()
+        self._power_on()
+        self._round = 0
+        self.recent.clear()
 
     def boot(self, threads: int) -> None:
         if self._needs_reset and not self._outstanding:
@@ -107,32 +124,43 @@ class Driver:
             self._power_on()
         self._engine.start(threads)
 
+    def run(self, job: Job) -> None:
+        """Submit it and wait for it."""
+        self.check_caller()
+        try:
+            self.submit(job)
+            self.wait(job)
+        except BaseException:
+            if job.serial and not job.result:
+                self._in_turn(self._abandon)
+            raise
+
     def submit(self, job: Job) -> None:
-        while True:
-            with self._turn():
-                if len(self._outstanding) < STREAM_DEPTH:
-                    if isinstance(job.plan, Placement):
-                        job.round = self._round = self._round + 1
-                    try:
-                        return self._enqueue(job)
-                    except BaseException:
-                        self._abandon()
-                        raise
-                oldest = self._outstanding[0]
+        while oldest := self._in_turn(partial(self._try_to_submit, job)):
             self.wait(oldest)
 
-    def _enqueue(self, job: Job) -> None:
+    def _try_to_submit(self, job: Job) -> Job | None:
+        """Return the oldest launch if that has to end first."""
         if self._closed:
             raise InputError("the device is closed")
-        self.boot(len(job.plan.cpus) if isinstance(job.plan, Placement) else 1)
-        job.submitted_at = job.submitted_at or time.monotonic_ns()
+        if len(self._outstanding) >= STREAM_DEPTH:
+            return self._outstanding[0]
+        self.boot(_threads_of(job))
+        if isinstance(job.plan, Placement):
+            job.round = self._round = self._round + 1
+        job.submitted_at = time.monotonic_ns()
+        self._outstanding.append(job)
+        self._enqueue(job)
+        return None
+
+    def _enqueue(self, job: Job) -> None:
         self._serial += 1
         job.serial = self._serial
         self._load_image(job)
         self._fill(self.system.header.launch(job.serial), job)
         if job.structure:
             self._make_room_for_trace(self.system.header.launch(job.serial), job.structure)
-        self._outstanding.append(job)
+        job.is_loaded = True
         for stream in (self._streams.cores, self._streams.ctrl, self._streams.sche)[: 3 if job.round else 1]:
             stream.enqueue(job.serial)
 
@@ -193,16 +221,18 @@ class Driver:
 
     def wait(self, job: Job, seconds: float | None = None) -> bool:
         """Return whether the job has its result, after at most about `seconds` of wall time."""
+        if job.result is None:
+            self.check_caller()
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         try:
             while job.result is None:
                 left = deadline - time.monotonic()
-                with self._turn():  # a slice at a time, so that other threads can submit or close
-                    if job.result is None and not self._advance(left, is_poll=seconds is not None) and left <= 0:
-                        return False
+                # A slice at a time, so that other threads can submit or close.
+                has_ended = self._in_turn(partial(self._advance, job, left, is_poll=seconds is not None))
+                if not has_ended and left <= 0:
+                    return False
         except BaseException:
-            with self._turn():
-                self._abandon()
+            self._in_turn(self._abandon)
             raise
         return True
 
@@ -210,31 +240,51 @@ class Driver:
         for job in list(self._outstanding)[-1:]:
             self.wait(job)
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Exclusive use of the device. The second lock keeps a waiting thread from taking every turn."""
+    def check_caller(self) -> None:
+        """Refuse one that cannot wait for a launch, before anything is changed."""
+        self._check_process()
+        self._engine.check_thread()
+
+    def _check_process(self) -> None:
         if os.getpid() != self._pid:
             raise InputError("this device belongs to the process that made it; a forked child needs its own")
-        with self._next_in_line:
-            self._lock.acquire()
+
+    def _in_turn(self, action: Callable[[], _T]) -> _T:
+        """With exclusive use of the device."""
+        self._check_process()
         try:
-            yield
-        finally:
-            self._lock.release()
+            return self._turns.take(partial(self._mending, action))
+        except BaseException:
+            self._turns.take(partial(self._mending, lambda: None))
+            raise
+
+    def _mending(self, action: Callable[[], _T]) -> _T:
+        if self._is_in_doubt and not self._closed:
+            self._needs_reset = True
+            self._engine.halt()
+            self._abandon()
+        self._is_in_doubt = True
+        result = action()
+        self._is_in_doubt = False
+        return result
 
     def completed_leaves(self, job: Job) -> int:
         if job.result:
             return job.result.leaves
         return int(self.system.header.launch(job.serial).cores.column("leaves").sum())
 
-    def _advance(self, seconds: float, is_poll: bool) -> bool:
+    def _advance(self, awaited: Job, seconds: float, is_poll: bool) -> bool:
         """Give the oldest launch some time. Return whether it ended."""
+        if awaited.result:  # in another thread's turn
+            return True
         oldest, header = self._outstanding[0], self.system.header
         if oldest.overdue_at is None:
             oldest.overdue_at = time.monotonic() + (self.timeout or math.inf)
-        seconds = max(0, min(seconds, _SLICE_SECONDS, oldest.overdue_at - time.monotonic()))
-        remaining = header.launch(oldest.serial).streams_left
-        stop = self._engine.run(remaining, seconds, hold_clock=is_poll and oldest.awaits_signals)
+        limit = oldest.overdue_at - time.monotonic()
+        remaining, hold_clock = header.launch(oldest.serial).streams_left, is_poll and oldest.awaits_signals
+        stop = self._engine.run(remaining, max(0, min(seconds, _SLICE_SECONDS, limit)), limit, hold_clock)
+        if oldest.result:  # a signal handler has reset or closed the device
+            return True
         if stop is Stop.STILL_RUNNING and time.monotonic() < oldest.overdue_at:
             return False
         if stop is Stop.DONE and header.first_failure.load() != oldest.serial:
@@ -255,18 +305,25 @@ class Driver:
             self._conclude(ending if culprit or (len(self._outstanding) == 1 and ending.death) else Ending())
             if culprit:
                 break
-        later, self._outstanding = self._outstanding, deque()
-        for job in later:
+        if self._outstanding:
+            self._power_on()
+        for job in self._outstanding:
+            self._engine.start(_threads_of(job))
             self._enqueue(job)
 
     def _abandon(self) -> None:
         """Stop the device, so that nothing goes on running behind an interrupted caller."""
         if self._outstanding:
-            self._engine.halt()
             self._needs_reset = True
+            self._engine.halt()
         while self._outstanding:
-            finished = not self.system.header.launch(self._outstanding[0].serial).streams_left.load()
-            self._conclude(Ending() if finished else Ending(Stop.STILL_RUNNING, halted=True))
+            job = self._outstanding[0]
+            if job.is_loaded and not job.result:
+                finished = not self.system.header.launch(job.serial).streams_left.load()
+                self._conclude(Ending() if finished else Ending(Stop.STILL_RUNNING, halted=True))
+            else:
+                job.result = job.result or _never_started(job)
+                self._outstanding.popleft()
 
     def _conclude(self, ending: Ending) -> None:
         job = self._outstanding[0]
@@ -283,11 +340,13 @@ class Driver:
             findings = sorted([*self._races(evidence, job), *findings], key=lambda each: each.severity != "error")
         if launch.has_garbage:
             system.memory.clear(system.regions.garbage, system.regions.end - system.regions.garbage)
+        notes = job.notes + [event.text for event in evidence.of(Noted)]
+        notes += [f"the fault {each.text} never fired: nobody came by that point" for each in idle]
         job.result = Result(
             findings=findings + (losses(recording) if recording else []),
             prints=evidence.printed[0],
             log=evidence.log(host_lines),
-            notes=job.notes + [f"the fault {each.text} never fired: nobody came by that point" for each in idle],
+            notes=list(dict.fromkeys(notes)),
             round=job.round,
             shape=job.plan.shape if isinstance(job.plan, Placement) else None,
             threads=evidence.threads,
@@ -305,9 +364,12 @@ class Driver:
             self._placements.setdefault(job.plan, job.round)
         if system.profile.switches.tmp_log:
             job.result.notes.append(f"the device log is also in {self._save_log(job.result.log)}")
-        size = self._heap.release(job.address)
-        if size > 1 << 24:
+        if (size := self._heap.size_at(job.address)) > 1 << 24:
             system.memory.clear(job.address, size)
+        self._heap.release(job.address)
+        if recording:
+            system.memory.clear(launch.trace, self._heap.size_at(launch.trace))
+            self._heap.release(launch.trace)
         system.journal(job.serial).clear()
         job.image, job.shipments, job.residents, job.subjects = b"", {}, [], None
 
@@ -325,13 +387,12 @@ class Driver:
         return findings
 
     def _take_recording(self, evidence: Evidence, structure: Structure) -> Recording:
-        system, engine, address = self.system, self._engine, evidence.launch.trace
+        system, engine = self.system, self._engine
         is_timed = system.configuration.is_timed
         clock = ("device", system.header.clock) if is_timed else (engine.trace_clock_name, engine.trace_time())
-        recording = read_recording(evidence, structure, *clock)
-        system.memory.clear(address, self._heap.release(address))
-        return recording
+        return read_recording(evidence, structure, *clock)
 
+    @naming_limits()
     def _save_log(self, records: list[str]) -> str:
         if self._log_path is None:
             with tempfile.NamedTemporaryFile(prefix="devemu-", suffix=".log", delete=False) as created:
@@ -341,13 +402,25 @@ class Driver:
         return self._log_path
 
     def close(self) -> None:
-        if os.getpid() != self._pid:
-            return  # a fork of the caller must not take its device down
-        with self._turn():
-            self._closed = True
-            try:
-                self._abandon()
-            finally:
-                self._engine.close()
-                self.system.configuration.policy._release()
-            self.system.memory.clear(0, self.system.regions.gm)
+        """It may be called again."""
+        if os.getpid() == self._pid:  # a fork of the caller must not take its device down
+            self._turns.take(self._close)
+
+    def _close(self) -> None:
+        self._closed = True
+        try:
+            self._abandon()
+        finally:
+            self._engine.close()
+            self.system.configuration.policy._release()
+        self.system.memory.clear(0, self.system.regions.gm)
+        self.gm.close()
+
+
+def _threads_of(job: Job) -> int:
+    return len(job.plan.cpus) if isinstance(job.plan, Placement) else 1
+
+
+def _never_started(job: Job) -> Result:
+    shape = job.plan.shape if isinstance(job.plan, Placement) else None
+    return Result([INTERRUPTED], [], [], job.notes, job.round, shape, [], 0, 0, 0.0, 0.0)

@@ -1,17 +1,20 @@
 """Global memory: allocation, and release when the last user of a span is gone."""
 
+import mmap
 import os
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import psutil
 
 from devemu.findings import InputError
 from devemu.host.heap import Heap
+from devemu.host.turns import Turns
 from devemu.machine.events import Level
+from devemu.machine.records import align
 from devemu.profile.units import show_size
 from devemu.runtime.system import System
 
@@ -30,10 +33,13 @@ class GlobalMemory:
         self.is_checked = system.configuration.check != "off"
         self._padding = 0 if system.configuration.check == "error" else _PADDING
         self._heap = Heap(system.regions.gm, system.profile.memory.gm, ALIGNMENT)
-        self._lock = threading.Lock()
+        self._turns = Turns()
         self._pid = os.getpid()
-        # The collector can run at any moment, even inside `allocate`, so it only leaves a note here.
+        # The collector can run at any moment, even inside `allocate`, so it leaves the heap to others.
         self._dropped: deque[int] = deque()
+        self._kept: list[int] = []
+        """Dropped while switches.infinite_lifetime is on."""
+        self._is_closed = self._is_reclaiming = False
         self._peak = 0
         self._log: deque[tuple[Level, str]] = deque(maxlen=100_000)
 
@@ -42,38 +48,78 @@ class GlobalMemory:
         switches = self._profile.switches
         if os.getpid() != self._pid:
             raise InputError("a forked child cannot allocate on its parent's device")
-        with self._lock:
-            self._reclaim()
-            if size > self._profile.memory.gm - self._heap.used:
-                raise self._exhausted(size)
-            if size >= _WORTH_ASKING_THE_HOST and size > (available := psutil.virtual_memory().available):
-                raise InputError(
-                    f"GM exhausted: {show_size(size)} would fit on {self._profile.name}, but GM lives in "
-                    f"this host's memory, of which {show_size(available)} is free"
-                )
-            address = self._heap.allocate(size + 2 * self._padding)
-            if address is None:
-                raise self._exhausted(size)
-            self._peak = max(self._peak, self._heap.used)
+        address = self._turns.take(partial(self._allocate, size))
         if switches.infinite_lifetime or switches.mem_dump_level == 2:
             self._log.append((Level.DEBUG, f"#mem.alloc: {size} bytes at {address + self._padding:#x}"))
-        if not switches.infinite_lifetime:
-            weakref.finalize(owner, self._dropped.append, address).atexit = False
+        weakref.finalize(owner, self._drop, address).atexit = False
         return address + self._padding
+
+    def _allocate(self, size: int) -> int:
+        self._reclaim()
+        if size > self._profile.memory.gm - self._heap.used:
+            raise self._exhausted(size)
+        if size >= _WORTH_ASKING_THE_HOST and size > (available := psutil.virtual_memory().available):
+            raise InputError(
+                f"GM exhausted: {show_size(size)} would fit on {self._profile.name}, but GM lives in "
+                f"this host's memory, of which {show_size(available)} is free"
+            )
+        address = self._heap.allocate(size + 2 * self._padding)
+        if address is None:
+            raise self._exhausted(size)
+        self._peak = max(self._peak, self._heap.used)
+        return address
+
+    def close(self) -> None:
+        """No more is allocated. From now on, every page goes back to the host as soon as no tensor is on it."""
+        self._turns.take(self._close)
+
+    def _close(self) -> None:
+        while self._kept:
+            self._dropped.append(self._kept.pop())
+        self._reclaim()
+        holes = self._heap.holes()
+        self._is_closed = True
+        for hole in holes:
+            self._give_back(hole, hole)
 
     def take_log(self) -> list[tuple[Level, str]]:
         """The allocator's lines since the last call."""
-        with self._lock:
-            self._reclaim()
-            lines = [self._log.popleft() for _ in range(len(self._log))]
+        self._turns.take(self._reclaim)
+        lines = [self._log.popleft() for _ in range(len(self._log))]
         if self._profile.switches.mem_dump_level and self._profile.runtime.log_level in ("debug", "info"):
             lines.append((Level.INFO, f"#mem.summary: {self._heap.used} bytes of GM in use, peak {self._peak}"))
         return lines
 
+    def _drop(self, address: int) -> None:
+        if os.getpid() != self._pid:
+            return  # a fork's copy of a tensor is not the tensor
+        if self._profile.switches.infinite_lifetime and not self._is_closed:
+            self._kept.append(address)
+            return
+        self.memory.clear(address, self._heap.size_at(address))
+        self._dropped.append(address)
+        if self._is_closed and not self._is_reclaiming:
+            self._turns.take(self._reclaim)
+
     def _reclaim(self) -> None:
-        while self._dropped:
-            address = self._dropped.popleft()
-            self.memory.clear(address, self._heap.release(address))
+        try:
+            self._is_reclaiming = True
+            while self._dropped:
+                address = self._dropped.popleft()
+                span = range(address, address + self._heap.size_at(address))
+                hole = self._heap.release(address)
+                if self._is_closed:
+                    self._give_back(span, hole)
+        finally:
+            self._is_reclaiming = False
+
+    def _give_back(self, span: range, hole: range) -> None:
+        """The pages that the span touches, as far as they lie wholly in the hole."""
+        page = mmap.PAGESIZE
+        start = max(span.start - span.start % page, align(hole.start, page))
+        end = min(align(span.stop, page), hole.stop - hole.stop % page)
+        if start < end:
+            self.memory.mapping.madvise(mmap.MADV_REMOVE, start, end - start)
 
     def _exhausted(self, size: int) -> InputError:
         return InputError(

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from types import FunctionType
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, Literal
 
 import numpy as np
@@ -76,8 +77,9 @@ class Graph:
             raise InputError(f"core must be 'aic' or 'aiv', and die 0, 1 or None; got {core!r} and {die!r}")
         if not callable(function):
             raise TypeError(f"a leaf needs a function, not {function!r}")
-        if type(function) is FunctionType and function.__code__.co_flags & _SUSPENDS:
-            raise TypeError(f"{function.__name__} is a generator or async function: calling it would not run it")
+        called = function if type(function) is FunctionType else _function_behind(function)
+        if called and called.__code__.co_flags & _SUSPENDS:
+            raise TypeError(f"{called.__name__} is a generator or async function: calling it would not run it")
         if np.ndarray in map(type, args):
             args = tuple(self._protected(each) if type(each) is np.ndarray else each for each in args)
         return self._append((function, args), route, after, name)
@@ -150,6 +152,20 @@ class Graph:
 
     def _describe(self, index: int) -> str:
         return f"leaf {index} ({self._name(index)})"
+
+
+def _function_behind(function: Any) -> FunctionType | None:
+    """The one that a call goes straight to. A decorator may drive a generator, so only the core can judge that."""
+    while type(function) is not FunctionType:
+        if isinstance(function, partial):
+            function = function.func
+        elif isinstance(function, MethodType | staticmethod):
+            function = function.__func__
+        elif isinstance(call := type(function).__call__, FunctionType):
+            function = call
+        else:
+            return None
+    return function
 
 
 class _HostArray:

@@ -8,14 +8,16 @@ import numpy as np
 from devemu.findings import InputError
 from devemu.host.gm import GlobalMemory
 from devemu.host.graph import Graph
-from devemu.host.ordering import edges_of, topological_order
+from devemu.host.ordering import edges_of, entangled_leaves, topological_order
 from devemu.host.shipping import ForeignMemoryError, ship
 from devemu.host.structure import Structure
 from devemu.host.tensor import Resident
+from devemu.limits import raise_if_limit
 from devemu.machine.calls import Call
 from devemu.machine.layout import DeviceTask, Route
 from devemu.machine.records import align
 from devemu.profile.spec import Profile
+from devemu.shipping.packing import Shipment
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,17 @@ def structure_of(graph: Graph, image: Image) -> Structure:
     return structure
 
 
-def ship_calls(graph: Graph, image: Image, gm: GlobalMemory, residents: list[Resident]) -> list[bytes]:
-    """Done for every launch, so that leaves see their globals as they are now."""
+def awaited_signals(graph: Graph, gm: GlobalMemory) -> list[Resident]:
     signals = [signal for signal, _ in graph._awaited.values()]
-    if signals:
-        ship(signals, gm, residents)
+    return ship(signals, gm).residents if signals else []
+
+
+def ship_calls(graph: Graph, image: Image, gm: GlobalMemory) -> list[Shipment]:
+    """Done for every launch, so that leaves see the program as it is now."""
     try:
-        return [ship(calls, gm, residents) for _, calls in image.tasks]
+        return [ship(calls, gm) for _, calls in image.tasks]
     except Exception as error:
+        raise_if_limit(error)
         culprit = _first_unshippable(graph._calls, gm)
         if isinstance(error, ForeignMemoryError):
             raise InputError(f"{graph._describe(culprit)}: {error}") from None
@@ -76,7 +81,7 @@ def _first_unshippable(calls: list[Call | None], gm: GlobalMemory) -> int:
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            ship(calls[low:middle], gm, [])
+            ship(calls[low:middle], gm)
             low = middle
         except Exception:
             high = middle
@@ -85,7 +90,9 @@ def _first_unshippable(calls: list[Call | None], gm: GlobalMemory) -> int:
 
 def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
     sources, targets = edges_of(graph)
-    order = topological_order(graph, sources, targets)
+    is_split = len(graph) > max_leaves
+    entangled = entangled_leaves(graph, sources, targets) if is_split else set()
+    order = topological_order(graph, sources, targets, entangled)
     position = np.argsort(order)
     by_source = np.argsort(position[sources], kind="stable")
     sources, targets = position[sources][by_source], position[targets][by_source]
@@ -102,7 +109,7 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
 
     data = bytearray()
     tasks = []
-    for start, end in pairwise(_cuts(group_at, graph._phases, max_leaves)):
+    for start, end in pairwise(_cuts(group_at, np.isin(order, list(entangled)), graph._phases, max_leaves)):
         first, last = np.searchsorted(sources, (start, end))
         inside = targets[first:last] < end  # device tasks run one at a time, which keeps the other edges
         leaves = order[start:end].tolist()
@@ -122,10 +129,13 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
     return Image(bytes(data), order, tasks, np.stack([sources, targets], axis=1), waits)
 
 
-def _cuts(group_at: np.ndarray, phases: list[int], max_leaves: int) -> list[int]:
+def _cuts(group_at: np.ndarray, is_entangled: np.ndarray, phases: list[int], max_leaves: int) -> list[int]:
+    """Entangled leaves end their phase, and stay in one device task however many they are."""
     cuts = [0]
     for end in (*phases, len(group_at)):
-        while (cut := cuts[-1] + max_leaves) < end:
+        last_cut = end - int(is_entangled[cuts[-1] : end].sum())
+        while cuts[-1] + max_leaves < end and cuts[-1] < last_cut:
+            cut = min(cuts[-1] + max_leaves, last_cut)
             while group_at[cut] >= 0 and group_at[cut] == group_at[cut - 1]:
                 cut -= 1
             cuts.append(cut)

@@ -7,9 +7,11 @@ from devemu.findings import Finding
 from devemu.host.evidence import Evidence
 from devemu.host.narrative import current_leaf
 from devemu.machine.actors import FIRST_CORE
-from devemu.machine.events import Warned
+from devemu.machine.events import Warned, WroteHostArray
 from devemu.machine.waits import Wait
 from devemu.profile.units import show_ids
+
+_NAMED = 8
 
 
 def blocked_kernels(evidence: Evidence) -> Finding | None:
@@ -55,6 +57,34 @@ def warnings(evidence: Evidence) -> Iterator[Finding]:
         headline, _, evidence_lines = events[0].message.partition("\n")
         who = _who(evidence, events)
         yield Finding(kind, f"{who} at {site}: {headline}\n{evidence_lines}".rstrip(), "warning")
+    yield from _lost_writes(evidence)
+
+
+def _lost_writes(evidence: Evidence) -> Iterator[Finding]:
+    alike = defaultdict(list)
+    for event in evidence.of(WroteHostArray):
+        alike[event.site, len(event.suspects) == 1].append(event)
+    for (site, is_certain), events in alike.items():
+        suspects = sorted({who for event in events for who in event.suspects})
+        if geometry := evidence.geometry:
+            blocks = {who // (geometry.aics + geometry.aivs) for who in suspects}
+            who = f"{'blocks' if len(blocks) > 1 else 'block'} {show_ids(blocks)} of {evidence.describe_leaf(0)}"
+        else:
+            who = _first_few([evidence.describe_leaf(position) for position in suspects[:_NAMED]], len(suspects))
+        arrays = list(dict.fromkeys(array for event in events for array in event.arrays))
+        culprit = f"{who}, defined at {site}," if is_certain else f"one or more of {who}"
+        yield Finding(
+            "lost-write",
+            f"{culprit} wrote to the host's {_first_few(arrays[:_NAMED], len(arrays))}\n"
+            "A core has only a copy of a host array, so the write is lost.\n"
+            "Fix: put the array on the device with Device.tensor(), or make a scratch array inside the function.",
+            "warning",
+        )
+
+
+def _first_few(names: list[str], total: int) -> str:
+    listed = ", ".join(names)
+    return f"{listed} and {total - len(names):,} more" if total > len(names) else listed
 
 
 def _who(evidence: Evidence, events: list[Warned]) -> str:

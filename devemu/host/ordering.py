@@ -3,11 +3,13 @@
 import heapq
 from bisect import bisect_right
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from devemu.findings import InputError
 from devemu.host.graph import Graph
+from devemu.machine.calls import ALWAYS_REACHED
 
 
 def edges_of(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
@@ -29,22 +31,56 @@ def edges_of(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return np.array(sources, np.int64), np.array(targets, np.int64)
 
 
-def topological_order(graph: Graph, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """As near the order of adding as can be, with the members of a group side by side.
+def entangled_leaves(graph: Graph, sources: np.ndarray, targets: np.ndarray) -> set[int]:
+    """Those that can wait for another leaf without an edge, with all that follows them.
 
-    AICPU leaves come as late as they can, so that a leaf that sets their signal is not in a later task.
+    Device tasks run one at a time, and any leaf may be the one that sets a signal or joins a barrier. So these come
+    after all others, and together.
     """
-    if not graph._groups and not graph._awaited and (sources < targets).all():
+    pending = [leaf for leaf, (_, value) in graph._awaited.items() if value > ALWAYS_REACHED]
+    may_wait = {key: _is_kernel(function) for key, function in _functions(graph).items()}
+    if any(may_wait.values()):
+        pending += [leaf for leaf, call in enumerate(graph._calls) if call and may_wait[id(call[0])]]
+    if not pending:
+        return set()
+    successors = _successors(sources, targets)
+    for group in graph._groups:
+        for member in group:
+            successors[member] += group
+    found = set(pending)
+    while pending:
+        fresh = set(successors.get(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def _functions(graph: Graph) -> dict[int, object]:
+    return {id(call[0]): call[0] for call in graph._calls if call}
+
+
+def _is_kernel(function: object) -> bool:
+    return _is_kernel(function.func) if isinstance(function, partial) else hasattr(type(function), "_enter")
+
+
+def _successors(sources: np.ndarray, targets: np.ndarray) -> defaultdict[int, list[int]]:
+    successors = defaultdict(list)
+    for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+        successors[source].append(target)
+    return successors
+
+
+def topological_order(graph: Graph, sources: np.ndarray, targets: np.ndarray, last: set[int]) -> np.ndarray:
+    """As near the order of adding as can be, with the members of a group side by side, and `last` after the others."""
+    if not graph._groups and not last and (sources < targets).all():
         return np.arange(len(graph))
     leader = {member: min(group) for group in graph._groups for member in group}
 
     def rank(leaf: int) -> tuple[int, int, int]:
         # Fellows of a leaf that has been taken outrank everything else.
-        return bisect_right(graph._phases, leaf), -1 if leader.get(leaf) in begun else leaf in graph._awaited, leaf
+        return bisect_right(graph._phases, leaf), -1 if leader.get(leaf) in begun else leaf in last, leaf
 
-    successors = defaultdict(list)
-    for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
-        successors[source].append(target)
+    successors = _successors(sources, targets)
     waiting = np.bincount(targets, minlength=len(graph)).tolist()
     members = {min(group): group for group in graph._groups}
     begun: set[int] = set()

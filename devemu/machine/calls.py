@@ -1,9 +1,7 @@
-"""The device's side of shipping leaves: unpickling functions and arguments onto the shared block."""
+"""What a leaf's tensors, signals and array arguments are unpickled as."""
 
-import importlib
-import pickle
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -12,17 +10,19 @@ import numpy as np
 from devemu.machine.footprints import SET, UNORDERED, running_log
 from devemu.machine.interface import Memory
 from devemu.machine.layout import Header
-from devemu.machine.modules import ImportWatch
 from devemu.machine.views import watched
 from devemu.profile.shape import whole_number
 
 Call = tuple[Callable[..., object], tuple[Any, ...]]
 
+ALWAYS_REACHED = -(1 << 63)
+"""The lowest value of a signal."""
+
 _loading_onto: ContextVar[Memory] = ContextVar("loading_onto")
 
 
 def signal_value(value: int) -> int:
-    return whole_number("a signal's value", value, -(1 << 63), (1 << 63) - 1)
+    return whole_number("a signal's value", value, ALWAYS_REACHED, (1 << 63) - 1)
 
 
 class Signal:
@@ -64,31 +64,12 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def load_calls(memory: Memory | None, shipment: bytes | memoryview) -> Any:
+@contextmanager
+def loading_onto(memory: Memory | None) -> Iterator[None]:
+    """Say which shared block the tensors that are unpickled inside live in."""
     token = memory and _loading_onto.set(memory)
     try:
-        search_path, payload = pickle.loads(shipment)
-        if missing := [entry for entry in search_path if entry not in sys.path]:
-            sys.path[:0] = missing
-            importlib.invalidate_caches()
-        return pickle.loads(payload)
+        yield
     finally:
         if token:
             _loading_onto.reset(token)
-
-
-class CallCache:
-    """The calls of the newest device task, shared by the cores of one process."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self._key = (0, 0)
-        self._calls: Any = None
-        self._imports = ImportWatch()
-
-    def get(self, serial: int, address: int, size: int) -> Any:
-        if self._key != (serial, address):
-            self._imports.forget_if_edited()
-            self._calls = load_calls(self._memory, self._memory.bytes[address : address + size])
-            self._key = (serial, address)
-        return self._calls

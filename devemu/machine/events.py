@@ -64,6 +64,22 @@ class Warned(Event):
 
 
 @dataclass(frozen=True)
+class WroteHostArray(Event):
+    suspects: list[int]
+    """Each as in a footprint. There are several if they ran with no look at the arrays in between."""
+    site: str
+    """Where the first one's function is defined."""
+    arrays: list[str]
+
+
+@dataclass(frozen=True)
+class Noted(Event):
+    """A remark for the launch's result."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Footprints(Event):
     """A batch of a core's steps; see footprints.py."""
 

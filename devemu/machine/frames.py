@@ -3,12 +3,14 @@
 import linecache
 import sys
 from collections.abc import Iterator
+from functools import partial
 from traceback import FrameSummary
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any
 
 _PACKAGE = __file__.removesuffix("machine/frames.py")
 _ENTRY = _PACKAGE + "runtime/entry.py"
-_PLUMBING = tuple(_PACKAGE + part for part in ("runtime/", "engines/", "machine/", "aicore/", "asc/"))
+_PLUMBING = tuple(_PACKAGE + part for part in ("runtime/", "engines/", "machine/", "shipping/", "aicore/", "asc/"))
 
 Site = tuple[str, int]
 """A file and a line."""
@@ -47,6 +49,17 @@ def users_site() -> Site:
 
 def show_site(site: Site) -> str:
     return f"{site[0]}:{site[1]}" if site[1] else site[0]
+
+
+def definition_site(function: Any) -> str:
+    """Where a callable's own code starts, or else its type's name."""
+    while isinstance(function, partial):
+        function = function.func
+    for candidate in (getattr(function, "__self__", None), function, type(function).__call__):
+        code = getattr(getattr(candidate, "__wrapped__", candidate), "__code__", None)
+        if isinstance(code, CodeType):
+            return show_site((code.co_filename, code.co_firstlineno))
+    return type(function).__name__
 
 
 def users_line() -> str:

@@ -103,6 +103,9 @@ class Actor(ABC):
     def raise_signal(self, number: int) -> None:
         """Deliver a signal to the process that runs this actor."""
 
+    def between_launches(self) -> None:  # noqa: B027
+        """It has been through a launch, and has not looked for the next."""
+
     def wait_until(self, holds: Callable[..., object], *cells: Cell, why: Wait, timeout: int = NEVER) -> bool:
         """Block until `holds` accepts the cells' values. Return False after `timeout` nanoseconds."""
         if holds(*[cell.load() for cell in cells]):

@@ -70,3 +70,8 @@ class KernelCall:
     keywords: dict[str, Any]
     geometry: Geometry
     compilation: Compilation
+
+    @property
+    def runs(self) -> int:
+        """How often the function is called."""
+        return self.geometry.blocks * (self.geometry.aics + self.geometry.aivs)

@@ -277,6 +277,8 @@ class ActorState(Record):
     deadline = Word()
     serial = Word()
     """Of the launch that it is in, or 0."""
+    served = Word()
+    """Of the last launch that it has been through, for a process that takes the place of another."""
     printed = Word()
     """A core's print buffer has been drained to here."""
     start = Atomic()
@@ -302,6 +304,9 @@ class Trap(Record):
 
 class ProcessState(Record):
     pid = Word()
+    is_ready = Word()
+    wants_replacing = Word()
+    """It has ended between two launches, because leaves had changed it."""
     actor = Word()
     """The one that it ran last."""
     exit_code = Word()

@@ -11,6 +11,7 @@ from devemu.findings import Finding, InputError
 from devemu.host.device import Device
 from devemu.host.graph import Graph, Leaf
 from devemu.host.text import count
+from devemu.machine.calls import ALWAYS_REACHED
 from devemu.replaying.tasks import CORES, MOST_LEAVES, Dump, Key, Task, Timings
 
 _DEFAULT_KIND, _DEFAULT_NANOSECONDS = "aiv", 1000
@@ -112,7 +113,7 @@ def graph_of(plan: Plan, device: Device, keeps_groups: bool) -> Graph:
     def add(kind: str, length: int, name: str) -> Leaf:
         if kind in CORES:
             return graph.add(occupy, length, core=cast(Literal["aic", "aiv"], kind), name=name)
-        return graph.add_hub(name=name) if kind == "hub" else graph.add_wait(signal, 0, name=name)
+        return graph.add_hub(name=name) if kind == "hub" else graph.add_wait(signal, ALWAYS_REACHED, name=name)
 
     for number, (task, lengths) in enumerate(zip(plan.tasks, plan.lengths, strict=True)):
         if number and task.key[0] != plan.tasks[number - 1].key[0]:

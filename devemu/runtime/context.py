@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from devemu.aicore.rules import RuleError
-from devemu.findings import LogCode, Status
+from devemu.findings import HOST_LIMIT, LogCode, Status
+from devemu.limits import limit_met_by_device
 from devemu.machine.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.faults import Fault, Point, Role
 from devemu.machine.frames import show_site, users_frames
@@ -151,6 +152,9 @@ class Context:
         """Report what was caught, unless that has been done, and return the status for it."""
         if isinstance(error, AbortError):
             return error.status
+        if limit := limit_met_by_device(error):
+            self.record(Failed(self.actor.id, self.actor.now(), str(limit), site=str(limit), kind=HOST_LIMIT))
+            return Status.ERROR
         if isinstance(error, InjectedError):
             summary, trace, site = f"failed by the injected fault {error}", "", str(error)
         else:

@@ -1,5 +1,7 @@
 """A direct launch: block i runs on core i, and further blocks follow in waves."""
 
+from functools import partial
+
 from devemu.aicore.block import Block
 from devemu.aicore.core import Core
 from devemu.findings import LogCode
@@ -13,8 +15,9 @@ from devemu.runtime.ports import drain_prints
 def run_blocks(context: Context, core: Core) -> None:
     launch, chip_aics = context.launch, context.profile.cores.aic
     task, report = DeviceTask(launch.memory, launch.image), launch.cores[core.number]
+    sandbox = context.system.sandbox
     try:
-        call: KernelCall = context.system.calls.get(context.serial, task.calls, task.calls_size)
+        call: KernelCall = sandbox.calls(task.calls, task.calls_size)
         geometry = call.geometry
         first, sub_block = core.number, 0
         if core.kind == "aiv":
@@ -27,7 +30,7 @@ def run_blocks(context: Context, core: Core) -> None:
             if context.tracer:
                 context.tracer.begin(span)
             with Block(core, call.compilation, geometry, index, sub_block, launch):
-                call.function(*call.arguments, **call.keywords)
+                sandbox.run(span, partial(call.function, **call.keywords), call.arguments)
             if context.tracer:
                 context.tracer.end(span)
             report.leaves += 1

@@ -6,7 +6,8 @@ from typing import NoReturn
 from devemu.aicore.core import Core, running_core
 from devemu.aicore.printer import Printer
 from devemu.findings import LogCode, Status
-from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
+from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, launched_cores
+from devemu.machine.events import Event, Noted, WroteHostArray
 from devemu.machine.footprints import FootprintLog, running_log
 from devemu.machine.interface import Actor
 from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
@@ -113,9 +114,24 @@ class _CoreEntry:
             core.id += context.launch.aic - context.profile.cores.aic
         if core.printer.used:
             core.printer.restart()
-        if context.launch.round:
+        launch, sandbox = context.launch, context.system.sandbox
+        sandbox.enter(context.serial, lambda: launched_cores(context.profile, launch.aic, launch.aiv))
+        if launch.round:
             context.act_as("core", core.id)
             self._leaf_loop.run()
         else:
             run_blocks(context, core)
         core.log.flush()
+        sandbox.leave()
+        if sandbox.lost_writes or sandbox.notes:
+            _report_sandbox(context)
+
+
+def _report_sandbox(context: Context) -> None:
+    sandbox, actor = context.system.sandbox, context.actor
+    events: list[Event] = [Noted(actor.id, actor.now(), text) for text in dict.fromkeys(sandbox.notes)]
+    for lost in sandbox.lost_writes:
+        events.append(WroteHostArray(actor.id, actor.now(), lost.suspects, lost.site, lost.arrays))
+    sandbox.notes, sandbox.lost_writes = [], []
+    for event in events:
+        context.record(event)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from devemu.aicore.core import Core
 from devemu.findings import LogCode
+from devemu.limits import naming_limits
 from devemu.machine.faults import Point
 from devemu.machine.interface import Cell, Halted
 from devemu.machine.layout import DeviceTask, Mailbox
@@ -83,6 +84,7 @@ class LeafLoop:
         is_watched = context.tracer or configuration.dump_folder or context.profile.switches.dump_operation
         latency = context.costs and context.costs.register_latency
         pollers = context.system.header.gm_pollers.load
+        sandbox = context.system.sandbox
         seen = completed = first_position = task_began = 0
         calls = None
         while True:
@@ -103,7 +105,7 @@ class LeafLoop:
                 if ticket == STOP:
                     return
                 task = self._fetch_task(mailbox)
-                calls = context.system.calls.get(context.serial, task.calls, task.calls_size)
+                calls = sandbox.calls(task.calls, task.calls_size)
                 first_position, task_began = task.first_position, now()
                 context.mark(Point.DEV_TASK_WAIT_RCV_FIRST_LEAF_TASK)
             assert calls is not None
@@ -114,7 +116,7 @@ class LeafLoop:
             if is_watched:
                 self._run_watched(task, leaf, function, arguments)
             else:
-                function(*arguments)
+                sandbox.run(log.who, function, arguments)
             log.who = None
             if printer.line_is_open:
                 printer.write("\n")
@@ -134,14 +136,16 @@ class LeafLoop:
             context.debug("DumpOperation", f"#core.operands: leaf {leaf}: {_operands(function, arguments)}")
         if folder:
             index = task.memory.array(task.address + task.indices, task.leaves)[leaf]
-            dump_tensors(folder, context.launch.round, index, arguments, "in")
+            with naming_limits():
+                dump_tensors(folder, context.launch.round, index, arguments, "in")
         if tracer:
             tracer.begin(position)
-        function(*arguments)
+        context.system.sandbox.run(position, function, arguments)
         if tracer:
             tracer.end(position)
         if folder:
-            dump_tensors(folder, context.launch.round, index, arguments, "out")
+            with naming_limits():
+                dump_tensors(folder, context.launch.round, index, arguments, "out")
 
     def _fetch_task(self, mailbox: Mailbox) -> DeviceTask:
         wait_until, dispatch = self._context.actor.wait_until, self._registers.dispatch

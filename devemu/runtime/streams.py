@@ -33,15 +33,17 @@ class LaunchStream:
         actor = context.actor
         state = self._header.actors[actor.id]
         state.start.subscribe(actor.id)
+        context.serial = state.served
         while True:
             while (serial := state.start.load()) == context.serial:
                 actor.pause(Wait.LAUNCH)
             state.serial = serial
             context.enter(serial)
             work()
-            state.serial = 0
+            state.serial, state.served = 0, serial
             if self._record.running.fetch_add(-1) == 1:
                 self._complete(context)
+            actor.between_launches()
 
     def _complete(self, context: Context) -> None:
         if not context.launch.round:

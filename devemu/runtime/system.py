@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from devemu.aicore.printer import PrintBuffer
 from devemu.machine.actors import physical_ids
-from devemu.machine.calls import CallCache
 from devemu.machine.faults import Fault
 from devemu.machine.interface import Memory
 from devemu.machine.journal import Journal
 from devemu.machine.kernels import CheckMode
 from devemu.machine.layout import Header, Regions
 from devemu.profile.spec import Profile
+from devemu.shipping.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from devemu.runtime.policies.base import Policy
@@ -40,7 +40,7 @@ class System:
         self.regions = Regions.of(self.profile)
         self.header = Header(memory, 0)
         self.physical_ids = physical_ids(self.profile)
-        self.calls = CallCache(memory)
+        self.sandbox = Sandbox(memory)
         self._print_buffers: dict[int, PrintBuffer] = {}
 
     @cached_property

@@ -1,7 +1,7 @@
 """The boot process: a fresh interpreter that forks the device's processes and outlives none of them.
 
-Starting fresh keeps the caller's threads and `__main__` out of the device. The connection to the host
-carries only power commands: a list of processes to start, or None to end them all.
+Starting fresh keeps the caller's threads and `__main__` out of the device. The connection to the host carries only
+power commands: a list of processes to start, or None to end them all. The answer is None, or the limit that was met.
 """
 
 import gc
@@ -10,25 +10,30 @@ import resource
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+import time
+import traceback
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing import get_context
 from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from typing import NoReturn
 
+import _devemu
 from setproctitle import setproctitle
 
 from devemu.engines.block import SharedMemory, map_block
 from devemu.engines.processes.member import run_member
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan
+from devemu.findings import HostLimitError
+from devemu.limits import limit_behind, naming_limits
 from devemu.machine.actors import HOST
-from devemu.machine.calls import load_calls
 from devemu.runtime.system import System
+from devemu.shipping.leftovers import end_descendants
+from devemu.shipping.program import load_payload
 
-# Descriptors can be held open by a fork of their owner, so ends are also checked for at this interval.
+# The connection can be held open by a fork of the host, so its end is also checked for at this interval.
 _CHECK_SECONDS = 0.25
+_MET_A_LIMIT = 75
+"""The exit status of a member that the host has no room for."""
 
 
 class _Supervisor:
@@ -37,50 +42,92 @@ class _Supervisor:
         self._connection = connection
         self._host = host
         self._memory = SharedMemory(map_block(descriptor))
-        self._system = System(self._memory, load_calls(self._memory, connection.recv_bytes()))
-        self._members: dict[int, BaseProcess] = {}
+        self._system = System(self._memory, load_payload(self._memory, connection.recv_bytes()))
+        self._states = self._system.header.processes
+        self._members: dict[int, ProcessPlan] = {}
+        """By pid."""
+        # A leaf can close any descriptor of its process, so a member's end is learnt by signal.
+        self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda number, frame: None)
 
     def serve(self) -> None:
         while os.getppid() == self._host:
-            ready = wait([self._connection, *(each.sentinel for each in self._members.values())], _CHECK_SECONDS)
-            self._notice_death(ready)
+            ready = wait([self._connection, self._woken], _CHECK_SECONDS)
+            if self._woken in ready:
+                os.read(self._woken, 4096)
+            self._notice_ends()
             if self._connection in ready:
-                plans = self._connection.recv()
-                if plans is None:
-                    self.end_members()
-                self._connection.send(self._start(plans or []))
+                self._connection.send(self._obey(self._connection.recv()))
 
-    def _start(self, plans: list[ProcessPlan]) -> list[int | None]:
+    def _obey(self, plans: list[ProcessPlan] | None) -> HostLimitError | None:
+        try:
+            self._start(plans) if plans is not None else self.end_members()
+        except HostLimitError as limit:
+            self.end_members()
+            return limit
+        return None
+
+    @naming_limits()
+    def _start(self, plans: list[ProcessPlan]) -> None:
         gc.freeze()  # a collection in a child would otherwise copy every inherited page
         for plan in plans:
-            arguments = self._system, self._memory.block, self._descriptor, plan, os.getpid()
-            self._members[plan.number] = get_context("fork").Process(target=run_member, args=arguments)
-            self._members[plan.number].start()
-        for plan in plans:
-            member = self._members[plan.number]
-            while not self._system.header.processes[plan.number].pid and not wait([member.sentinel], 0.001):
-                pass
-        return [self._members[plan.number].pid for plan in plans]
+            self._states[plan.number].is_ready = 0
+            pid = self._states[plan.number].pid = os.fork() or self._become(plan)
+            self._members[pid] = plan
+        for state in (self._states[plan.number] for plan in plans):
+            while not state.is_ready:
+                if end := os.waitid(os.P_PID, state.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    if (end.si_code, end.si_status) == (os.CLD_EXITED, _MET_A_LIMIT):
+                        raise HostLimitError("the host has no room for the device's processes. Is a `ulimit` set?")
+                    break
+                time.sleep(0.001)
 
-    def _notice_death(self, ready: Sequence[object]) -> None:
+    def _become(self, plan: ProcessPlan) -> NoReturn:
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for descriptor in (self._connection.fileno(), self._woken, self._waker):
+                os.close(descriptor)
+            run_member(self._system, self._memory.block, self._descriptor, plan, os.getpgrp())
+        except BaseException as error:
+            if limit_behind(error):
+                os._exit(_MET_A_LIMIT)
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+    def _notice_ends(self) -> None:
+        """Adopted orphans end here too."""
+        with suppress(ChildProcessError):
+            while (end := os.waitpid(-1, os.WNOHANG))[0]:
+                if plan := self._members.pop(end[0], None):
+                    self._member_ended(plan, os.waitstatus_to_exitcode(end[1]))
+
+    def _member_ended(self, plan: ProcessPlan, exit_code: int) -> None:
         """On the chip the threads are one process, so the first death ends them all."""
-        for number, member in self._members.items():
-            member.join(_CHECK_SECONDS if member.sentinel in ready else 0)
-            if member.exitcode is not None:
-                state = self._system.header.processes[number]
-                state.exit_code = member.exitcode
-                self.end_members()
-                state.ended.store(1)
-                self._memory.block.ring(HOST)
+        state = self._states[plan.number]
+        if state.wants_replacing:
+            state.wants_replacing = 0
+            for actor in plan.actors:  # the old process may have taken their rings
+                self._memory.block.ring(actor)
+            with suppress(HostLimitError):
+                self._start([plan])
                 return
+        state.exit_code = exit_code
+        self.end_members()
+        state.ended.store(1)
+        self._memory.block.ring(HOST)
 
     def end_members(self) -> None:
-        for member in self._members.values():
-            member.kill()
-        for member in self._members.values():
-            member.join()
-            member.close()
+        """With all that their leaves have started."""
+        for pid in self._members:
+            os.kill(pid, signal.SIGKILL)
+        for pid in self._members:
+            os.waitpid(pid, 0)
         self._members.clear()
+        with suppress(OSError):  # there is no descriptor to list them with
+            end_descendants()
 
 
 def _receive_descriptor(connection: int) -> int:
@@ -92,9 +139,23 @@ def _receive_descriptor(connection: int) -> int:
     return descriptors[0]
 
 
+def _supervise(connection: Connection, host: int, modules: list[str]) -> None:
+    try:
+        with naming_limits():
+            for module in modules:
+                import_module(module)
+            supervisor = _Supervisor(_receive_descriptor(connection.fileno()), connection, host)
+    except HostLimitError as limit:
+        connection.send(limit)
+        return
+    try:
+        supervisor.serve()
+    finally:
+        supervisor.end_members()
+
+
 def main() -> NoReturn:
     connection, host = map(int, sys.argv[1:3])
-    modules = sys.argv[3:]
     setproctitle(BOOT_NAME)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The dispositions of a C program, whatever Python or the caller had set.
@@ -102,13 +163,8 @@ def main() -> NoReturn:
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
     os.set_inheritable(connection, False)
-    for module in modules:
-        import_module(module)
+    _devemu.adopt_orphans(True)
     with suppress(EOFError, ConnectionError):
-        supervisor = _Supervisor(_receive_descriptor(connection), Connection(connection), host)
-        try:
-            supervisor.serve()
-        finally:
-            supervisor.end_members()
-    os.killpg(0, signal.SIGKILL)  # this process, and any that leaves have started
+        _supervise(Connection(connection), host, sys.argv[3:])
+    os.killpg(0, signal.SIGKILL)
     raise AssertionError("unreachable")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Pipe
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from devemu.engines.fresh import command_for
 
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from devemu.engines.processes.plan import ProcessPlan
 
 # A core is one thread. A pool of BLAS threads in each worker would only fight for its one CPU.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_ANSWER_SECONDS = 120.0
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 CHECK_SECONDS = 0.2
 
 
@@ -32,10 +31,11 @@ class BootLink:
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # the caller's standard output is its own
                 pass_fds=(theirs.fileno(),),
-                env=os.environ | _ONE_THREAD | {"SPT_NOENV": "1"},
+                env=os.environ | ONE_THREAD | {"SPT_NOENV": "1"},
                 start_new_session=True,
             )
         self.pid = self._process.pid
+        self._owes_an_answer = False
 
     def give(self, descriptor: int, configuration: bytes) -> None:
         """The shared block, and what device it is."""
@@ -44,15 +44,27 @@ class BootLink:
             socket.send_fds(channel, [b"!"], [descriptor])
             self._connection.send_bytes(configuration)
 
-    def ask(self, request: "list[ProcessPlan] | None", seconds: float = _ANSWER_SECONDS) -> Any:
-        """Raises ConnectionError if there is no answer."""
-        with suppress(EOFError):
-            self._connection.send(request)
+    def ask(self, request: "list[ProcessPlan] | None", seconds: float) -> None:
+        """Raises ConnectionError if there is no answer, and HostLimitError if that is the answer."""
+        if not self._owes_an_answer:  # after Ctrl-C, the answer could be to the last request
+            self._owes_an_answer = True
+            with suppress(ConnectionError):  # it may have said why it has ended
+                self._connection.send(request)
             deadline = time.monotonic() + seconds
-            while self.exit_code() is None and time.monotonic() < deadline:
-                if self._connection.poll(CHECK_SECONDS):
-                    return self._connection.recv()
+            while self.exit_code() is None and time.monotonic() < deadline and not self._connection.poll(CHECK_SECONDS):
+                pass
+            with suppress(EOFError):
+                if self._connection.poll():
+                    limit = self._connection.recv()
+                    self._owes_an_answer = False
+                    if limit:
+                        raise limit
+                    return
         raise ConnectionError("the device's boot process does not answer; any reason is on standard error")
+
+    @property
+    def is_unresponsive(self) -> bool:
+        return self._owes_an_answer and self._process.returncode is None
 
     def exit_code(self) -> int | None:
         """Does not reap it: until then, the id of its process group cannot go to another."""
@@ -63,9 +75,13 @@ class BootLink:
         return end and (end.si_status if end.si_code == os.CLD_EXITED else -end.si_status)
 
     def end(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self.pid, signal.SIGKILL)
-        self._process.wait()
+        """It may be called again, should Ctrl-C break into it."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+            with suppress(ChildProcessError):
+                os.waitpid(self.pid, 0)  # Popen.wait takes a lock that Ctrl-C can leave held
+            self._process.returncode = -signal.SIGKILL
         self._connection.close()
 
 

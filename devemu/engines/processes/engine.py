@@ -1,40 +1,54 @@
 """The host's side of the process engine."""
 
+import io
+import math
 import os
 import time
 from contextlib import suppress
+
+import psutil
 
 from devemu.engines.base import Death, Engine, Seat, Stop
 from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.processes import pinning, stacks
 from devemu.engines.processes.boot_link import CHECK_SECONDS, BootLink, boot
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan, plan_processes
+from devemu.findings import HostLimitError
 from devemu.machine.actors import HOST, STAND_IN
 from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import Regions
 from devemu.runtime.system import Configuration, System
 
+_BOOT_SECONDS = 120.0
+"""For a new boot process to load."""
+_LEAST_PATIENCE = 5.0
+"""For one that is up to answer, however short the launch's timeout is."""
+
 
 class ProcessEngine(Engine):
-    def __init__(self, configuration: Configuration, pickled: bytes, host_cpus: list[int]) -> None:
-        """`pickled` is the configuration, as `load_calls` reads it."""
-        self._pickled = pickled
+    def __init__(
+        self, configuration: Configuration, shipped: bytes, host_cpus: list[int], timeout: float | None
+    ) -> None:
+        """`shipped` is the configuration, as a shipment."""
+        self._shipped = shipped
+        self._patience = min(max(timeout or math.inf, _LEAST_PATIENCE), _BOOT_SECONDS)
         self._cpus = host_cpus
         self._workers = min(len(self._cpus), pinning.cpu_quota() or len(self._cpus))
-        self._descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        self._file = io.FileIO(descriptor)  # unlike a number, it can be closed twice
         memory = SharedMemory(mapping)
         self._block = memory.block
         self.system = System(memory, configuration)
         self._boot: BootLink | None = None
         self._plans: list[ProcessPlan] = []
-        self._pids: dict[int, int] = {}
         self._homes: dict[int, ProcessPlan] = {}
         self._threads = 0
 
     def start(self, threads: int) -> None:
         if threads <= self._threads:
             return
-        self._boot = self._boot or boot(self._descriptor, self._pickled)
+        is_new = self._boot is None
+        self._boot = self._boot or boot(self._file.fileno(), self._shipped)
         plans = plan_processes(self.system.profile, self._cpus, self._workers, threads)[len(self._plans) :]
         self._threads = threads
         for plan in plans:
@@ -44,12 +58,12 @@ class ProcessEngine(Engine):
                 self._block.seat(actor, plan.number)
                 self._block.ring(actor)
         try:
-            self._pids.update(zip((plan.number for plan in plans), self._boot.ask(plans), strict=True))
+            self._boot.ask(plans, _BOOT_SECONDS if is_new else self._patience)
         except ConnectionError:
-            if len(plans) == len(self._plans):
-                raise  # otherwise it was alive before, and `run` reports its death
+            if is_new:
+                raise  # otherwise `run` reports its death, or times out
 
-    def run(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
+    def run(self, remaining: Cell, seconds: float, limit: float, hold_clock: bool) -> Stop:
         deadline = time.monotonic() + seconds
         remaining.subscribe(HOST)
         try:
@@ -73,7 +87,7 @@ class ProcessEngine(Engine):
     def _has_lost_a_process(self) -> bool:
         assert self._boot
         with suppress(ConnectionError):
-            self._boot.ask([])  # it looks for deaths before it answers
+            self._boot.ask([], self._patience)  # it looks for deaths before it answers
         return self.death() is not None
 
     def _ended_members(self) -> list[ProcessPlan]:
@@ -83,7 +97,7 @@ class ProcessEngine(Engine):
     def death(self) -> Death | None:
         for plan in self._ended_members():
             state = self.system.header.processes[plan.number]
-            return Death(plan.name, self._pids.get(plan.number, 0), state.actor or None, state.exit_code)
+            return Death(plan.name, state.pid, state.actor or None, state.exit_code)
         if self._boot and (exit_code := self._boot.exit_code()) is not None:
             return Death(BOOT_NAME, self._boot.pid, None, exit_code)
         return None
@@ -92,7 +106,7 @@ class ProcessEngine(Engine):
         if actor == HOST:
             return Seat(os.getpid(), None)
         plan = self._homes[actor]
-        return Seat(self._pids.get(plan.number, 0), plan.host_cpu)
+        return Seat(self.system.header.processes[plan.number].pid, plan.host_cpu)
 
     def running_stacks(self) -> dict[int, str]:
         header = self.system.header
@@ -102,7 +116,7 @@ class ProcessEngine(Engine):
             if plan.number != STAND_IN and actor and not header.actors[actor].waits_for:
                 running[actor] = plan.number
                 with suppress(ProcessLookupError):
-                    os.kill(self._pids[plan.number], stacks.DUMP_SIGNAL)
+                    os.kill(header.processes[plan.number].pid, stacks.DUMP_SIGNAL)
         # A dump has no end mark, so wait until all have begun and none grows. A stopped process gives none.
         dumps: list[bytes] = []
         for _ in range(20):
@@ -116,23 +130,29 @@ class ProcessEngine(Engine):
         self._threads, self._plans = 0, []
         if self._boot:
             try:
-                self._boot.ask(None, seconds=5)
-            except BaseException as error:
+                self._boot.ask(None, _LEAST_PATIENCE)
+            except (ConnectionError, HostLimitError):
                 self._end_boot()
-                if not isinstance(error, ConnectionError):
-                    raise
 
     def close(self) -> None:
         try:
             self.halt()
         finally:
             self._end_boot()
-            os.close(self._descriptor)
+            self._file.close()
 
     def _end_boot(self) -> None:
-        link, self._boot = self._boot, None
-        if link:
-            link.end()
+        """It does not answer, or has nothing left to end. A leaf's child may have left its process group."""
+        if self._boot:
+            strays = []
+            if self._boot.is_unresponsive:
+                with suppress(psutil.Error):
+                    strays = psutil.Process(self._boot.pid).children(recursive=True)
+            for stray in strays:
+                with suppress(psutil.Error):
+                    stray.kill()
+            self._boot.end()
+            self._boot = None
 
     def _advance_clock(self) -> bool:
         """With every actor blocked, jump to the earliest deadline. Return False if there is none."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from signal import raise_signal
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import _devemu
 import psutil
@@ -15,9 +15,10 @@ from setproctitle import setproctitle
 
 from devemu.engines.processes import stacks
 from devemu.engines.processes.plan import ProcessPlan
-from devemu.engines.stdout import CoreStdout
-from devemu.machine.actors import STAND_IN
+from devemu.engines.processes.worker import WorkerPremises
+from devemu.machine.actors import FIRST_CORE, STAND_IN
 from devemu.machine.interface import NEVER, Actor
+from devemu.machine.layout import ProcessState
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.entry import live
@@ -60,28 +61,47 @@ class ProcessActor(Actor):
         raise_signal(number)
 
 
+class _CoreActor(ProcessActor):
+    def __init__(
+        self, premises: WorkerPremises, state: ProcessState, system: System, block: _devemu.Block, *others: Any
+    ) -> None:
+        super().__init__(system, block, *others)
+        self._premises = premises
+        self._state = state
+
+    def between_launches(self) -> None:
+        """The process counts as awake until its successor sleeps, so no device time passes meanwhile."""
+        if self._premises.is_spoiled:
+            self._state.wants_replacing = 1
+            os._exit(0)
+
+
 def run_member(system: System, block: _devemu.Block, descriptor: int, plan: ProcessPlan, boot: int) -> NoReturn:
     _devemu.die_with_parent()
     if os.getppid() != boot:
         os._exit(1)
     setproctitle(plan.name)
     psutil.Process().cpu_affinity([plan.host_cpu])
-    sys.stdout = CoreStdout(sys.stderr)
+    sys.stdout = sys.stderr
     if plan.number == STAND_IN:
         _stand_in(system, block)
     state = system.header.processes[plan.number]
     stacks.dump_on_signal(system, descriptor, plan.number)
     block.catch_signals(state.trap.address, plan.number, STAND_IN, stacks.DUMP_SIGNAL)
-    state.pid = os.getpid()  # tells the boot process that this one is ready
-
     streams = Streams(system)
+    new_actor: Callable[..., ProcessActor] = ProcessActor
+    if plan.actors[0] >= FIRST_CORE:
+        system.sandbox.premises = premises = WorkerPremises(plan.actors)
+        new_actor = partial(_CoreActor, premises, state)
+    state.is_ready = 1
+
     if len(plan.actors) == 1:
         state.actor = plan.actors[0]
-        live(system, streams, ProcessActor(system, block, state.actor, partial(block.take, plan.number)))
+        live(system, streams, new_actor(system, block, state.actor, partial(block.take, plan.number)))
 
     hub = getcurrent().switch
     resume = {
-        actor: greenlet(partial(live, system, streams, ProcessActor(system, block, actor, hub))).switch
+        actor: greenlet(partial(live, system, streams, new_actor(system, block, actor, hub))).switch
         for actor in plan.actors
     }
     words, running = system.memory.words, state.address_of("actor") // 8
@@ -94,7 +114,7 @@ def run_member(system: System, block: _devemu.Block, descriptor: int, plan: Proc
 def _stand_in(system: System, block: _devemu.Block) -> NoReturn:
     """Run the device's signal handler as each actor whose process has trapped."""
     processes = system.header.processes
-    processes[STAND_IN].pid = os.getpid()
+    processes[STAND_IN].is_ready = 1
     hub = getcurrent().switch
     handlers: dict[int, greenlet] = {}
 

@@ -20,6 +20,7 @@ def _address(system: System, process: int) -> int:
 
 
 def dump_on_signal(system: System, descriptor: int, process: int) -> None:
+    system.memory.clear(_address(system, process), STACK_DUMP_SIZE)  # of the process that this one replaces
     own = os.open(f"/proc/self/fd/{descriptor}", os.O_WRONLY)  # unlike dup(), this has its own offset
     os.lseek(own, _address(system, process), os.SEEK_SET)
     faulthandler.register(DUMP_SIGNAL, own, all_threads=False)

@@ -3,22 +3,23 @@
 import copy
 import os
 import signal
-import sys
+import threading
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from functools import partial
 from heapq import heappop, heappush
-from typing import TextIO, cast
+from typing import TypeVar
 
 from greenlet import getcurrent, greenlet
 
+from devemu.aicore.block import running_block
 from devemu.engines.base import Death, Engine, Seat, Stop
 from devemu.engines.block import map_new_block
-from devemu.engines.simulation.guard import Overdue, Watchdog
+from devemu.engines.simulation.guard import Overdue, Watchdog, abandon
 from devemu.engines.simulation.memory import SimulatedMemory
+from devemu.engines.simulation.premises import CallersPremises
 from devemu.engines.simulation.strategies import Strategy
-from devemu.engines.stdout import CoreStdout
 from devemu.findings import InputError
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
 from devemu.machine.interface import NEVER, Actor, Cell, Halted
@@ -29,24 +30,33 @@ from devemu.runtime.entry import live
 from devemu.runtime.signals import on_fatal_signal
 from devemu.runtime.streams import Streams
 from devemu.runtime.system import Configuration, System
+from devemu.shipping.modules import running_modules
 
 _HANDLED = {signal.SIGFPE, signal.SIGBUS, signal.SIGSEGV, signal.SIGPIPE, signal.SIGILL, signal.SIGABRT}
 
 
 _TICK = 10
 """Nanoseconds that each atomic step, and each look at the clock, takes in a trace."""
+_LEAST_LIMIT = 0.05
+"""Seconds that a leaf gets however late the launch is, so that the device is not stopped in its own code."""
+_UNWIND_SECONDS = 0.5
+
+_T = TypeVar("_T")
 
 
 class SimulationEngine(Engine):
     trace_clock_name = "steps"
 
-    def __init__(self, configuration: Configuration, strategy: Strategy, wall_limit: float | None) -> None:
+    def __init__(self, configuration: Configuration, strategy: Strategy) -> None:
         descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
         os.close(descriptor)
         self._memory = SimulatedMemory(mapping, self._step, self._ring, strategy.can_preempt)
         self.system = System(self._memory, configuration)
         self._fresh_strategy, self._strategy = strategy, copy.deepcopy(strategy)
-        self._watchdog = Watchdog(wall_limit)
+        self._sandbox = self.system.sandbox
+        self._sandbox.premises = CallersPremises()
+        self._thread = threading.current_thread()
+        self._threads = self._threads_started = 0
         self._greenlets: dict[int, greenlet] = {}
         self._runnable: list[int] = []
         self._asleep: set[int] = set()
@@ -63,53 +73,71 @@ class SimulationEngine(Engine):
         self._stacks: dict[int, str] = {}
 
     def start(self, threads: int) -> None:
+        """Any thread can submit, so the greenlets are made only in `run`."""
+        self._threads = max(self._threads, threads)
+
+    def _make_greenlets(self) -> None:
         cores, self._now = self.system.profile.cores, self.system.header.clock
         streams = Streams(self.system)
         all_cores = range(FIRST_CORE, FIRST_CORE + cores.aic + cores.aiv)
-        for actor in (CTRL, *range(FIRST_THREAD, FIRST_THREAD + threads), *all_cores):
+        for actor in (CTRL, *range(FIRST_THREAD, FIRST_THREAD + self._threads), *all_cores):
             if actor not in self._greenlets:
                 self._greenlets[actor] = greenlet(partial(live, self.system, streams, _SimulatedActor(self, actor)))
                 self._runnable.append(actor)
+        self._threads_started = self._threads
 
-    def run(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
+    def check_thread(self) -> None:
+        if threading.current_thread() is not self._thread:
+            raise InputError("a device on the simulation engine belongs to the thread that made it")
+
+    def run(self, remaining: Cell, seconds: float, limit: float, hold_clock: bool) -> Stop:
         self._adopt()
-        deadline = time.monotonic() + seconds
-        stdout = cast(TextIO, CoreStdout(sys.stdout, spares_debugger=True))
+        if self._threads_started < self._threads:
+            self._make_greenlets()
+        watchdog = Watchdog(max(limit, _LEAST_LIMIT))
         try:
-            with self._watchdog.watching(), redirect_stdout(stdout):
-                while remaining.load():
-                    if self._death:
-                        return Stop.DIED
-                    if self._runnable:
-                        self._current = self._strategy.pick(self._runnable)
-                        self._greenlets[self._current].switch()
-                        self._current = None
-                    elif hold_clock:
-                        time.sleep(max(0, deadline - time.monotonic()))
-                    elif not self._advance_clock():
-                        return Stop.STUCK
-                    if time.monotonic() > deadline and remaining.load():
-                        return Stop.STILL_RUNNING
-                return Stop.DONE
+            return watchdog.watch(partial(self._as_device, partial(self._run_actors, remaining, seconds, hold_clock)))
         except Overdue:
-            self._stacks = {self._current: self._watchdog.stack} if self._current else {}
+            self._stacks = {self._current: watchdog.stack} if self._current else {}
             return Stop.STILL_RUNNING
         finally:
             self._current = None
 
+    def _as_device(self, action: Callable[[], _T]) -> _T:
+        try:
+            self._sandbox.resume()
+            return action()
+        finally:
+            self._sandbox.suspend()
+
+    def _run_actors(self, remaining: Cell, seconds: float, hold_clock: bool) -> Stop:
+        deadline = time.monotonic() + seconds
+        while remaining.load():
+            if self._death:
+                return Stop.DIED
+            if self._runnable:
+                self._current = self._strategy.pick(self._runnable)
+                self._greenlets[self._current].switch()
+                self._current = None
+            elif hold_clock:
+                time.sleep(max(0, deadline - time.monotonic()))
+            elif not self._advance_clock():
+                return Stop.STUCK
+            if time.monotonic() > deadline and remaining.load():
+                return Stop.STILL_RUNNING
+        return Stop.DONE
+
     def _adopt(self) -> None:
+        """The caller may have greenlets of its own."""
         if self._hub is not getcurrent():
-            try:
-                for each in self._greenlets.values():
-                    each.parent = getcurrent()
-            except ValueError:
-                raise InputError("a device on the simulation engine belongs to the thread that made it") from None
+            for each in self._greenlets.values():
+                each.parent = getcurrent()
             self._hub = getcurrent()
 
     def _step(self) -> None:
         if self._current:  # how often the host looks depends on wall time
             self._ticks += 1
-            if len(self._runnable) > 1 and self._strategy.preempts(self._current):
+            if len(self._runnable) > 1 and self._strategy.preempts(self._current) and not _is_in_plain_leaf():
                 self._hub.switch()
 
     def _pause(self, actor: int, why: Wait, deadline: int) -> None:
@@ -164,18 +192,31 @@ class SimulationEngine(Engine):
             self._hub.switch()
 
     def halt(self) -> None:
-        with suppress(InputError):  # another thread's greenlets can only be dropped
+        self._sandbox.suspend()
+        self._current = None
+        if threading.current_thread() is self._thread:  # another thread's greenlets can only be dropped
             self._adopt()
             for each in self._greenlets.values():
-                with suppress(Halted):
-                    if each:
-                        each.throw(Halted)
+                self._unwind(each)
+        self._sandbox.close()
+        self._sandbox.notes, self._sandbox.lost_writes = [], []
+        self._threads = self._threads_started = 0
         self._greenlets, self._runnable, self._asleep, self._rung = {}, [], set(), set()
         self._deadlines.clear()
         self._alarms.clear()
         self._memory.subscribers.clear()
         self._death, self._stacks = None, {}
         self._strategy = copy.deepcopy(self._fresh_strategy)  # so that what follows a reset is repeatable by itself
+
+    def _unwind(self, actor: greenlet) -> None:
+        """A leaf's `finally` runs here, in the leaf's own surroundings, and a leaf can refuse to end."""
+        with suppress(Halted):
+            if actor and actor.gr_context and actor.gr_context.get(running_modules):
+                Watchdog(_UNWIND_SECONDS).watch(partial(self._as_device, partial(actor.throw, Halted)))
+            elif actor:
+                actor.throw(Halted)
+        if actor:
+            abandon(actor)
 
     def close(self) -> None:
         self.halt()
@@ -191,6 +232,11 @@ class SimulationEngine(Engine):
 
     def running_stacks(self) -> dict[int, str]:
         return self._stacks
+
+
+def _is_in_plain_leaf() -> bool:
+    """As on the process engine, it keeps its process until it returns."""
+    return running_modules.get() is not None and running_block.get() is None
 
 
 class _SimulatedActor(Actor):

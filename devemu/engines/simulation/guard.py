@@ -5,15 +5,22 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
+from types import FrameType
+from typing import Any, TypeVar
 
+from greenlet import getcurrent, greenlet
+
+from devemu.engines.settings import signal_handlers
+from devemu.limits import naming_limits
 from devemu.machine.frames import users_frames
 from devemu.machine.interface import Halted
+from devemu.shipping.leftovers import raise_in_thread
 
-
-class Interrupted(Halted):
-    """Ctrl-C, in a form that a core does not take for its leaf's exception."""
+_T = TypeVar("_T")
+_OVERDUE_SIGNAL = signal.SIGRTMIN + 4
+_BITE_AGAIN_SECONDS = 0.1
 
 
 class Overdue(Halted):
@@ -21,42 +28,83 @@ class Overdue(Halted):
 
 
 class Watchdog:
-    def __init__(self, seconds: float | None) -> None:
-        self._seconds = seconds if seconds and seconds < threading.TIMEOUT_MAX else None
-        self._lock = threading.Lock()
-        self._watched: int | None = None
+    """In the main thread it works by signal. That ends a blocking call too, and no `except` in a leaf can catch it."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._hub = getcurrent()
+        self._thread = threading.get_ident()
+        self._is_main = threading.current_thread() is threading.main_thread()
+        self._is_over = threading.Event()
+        self._lock = threading.RLock()
+        self._is_watching = False
         self.stack = ""
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Raises Overdue inside, after the time limit, unless a debugger has the thread."""
-        is_main = threading.current_thread() is threading.main_thread()
-        takes_ctrl_c = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if takes_ctrl_c:
-            signal.signal(signal.SIGINT, _interrupt)
-        self._watched = threading.get_ident()
-        timer = threading.Timer(self._seconds or 0, self._bite)
-        if self._seconds:
-            timer.start()
+    def watch(self, action: Callable[[], _T]) -> _T:
+        """Raises Overdue after the time limit, unless a debugger has the thread."""
+        handlers = self._handlers_to_wrap()
         try:
-            yield
-        except Interrupted:
-            raise KeyboardInterrupt from None
-        finally:
+            try:
+                self._is_watching = True
+                for number, handler in handlers.items():
+                    signal.signal(number, partial(self._handle, handler))
+                if self._seconds < threading.TIMEOUT_MAX:
+                    with naming_limits():
+                        threading.Thread(target=self._bite_when_overdue, daemon=True).start()
+                return action()
+            finally:
+                self._end(handlers)
+        finally:  # an exception can have come in the first one
+            self._end(handlers)
+
+    def _handlers_to_wrap(self) -> dict[int, Any]:
+        if not self._is_main:
+            return {}
+        handlers = {number: each for number, each in signal_handlers().items() if callable(each)}
+        return handlers | {_OVERDUE_SIGNAL: self._on_overdue}
+
+    def _end(self, handlers: dict[int, Any]) -> None:
+        with self._lock:
+            self._is_watching = False
+        self._is_over.set()
+        while handlers:
+            number = next(iter(handlers))
+            # One of ours may still be on its way.
+            signal.signal(number, signal.SIG_IGN if number == _OVERDUE_SIGNAL else handlers[number])
+            del handlers[number]
+
+    def _handle(self, handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
+        """What a handler raises, as Ctrl-C's does, is meant for the caller and not for the leaf that it broke into."""
+        try:
+            handler(number, frame)
+        except BaseException as error:
+            if getcurrent() is self._hub or getcurrent().parent is not self._hub:
+                raise
+            self._hub.throw(error)
+
+    def _on_overdue(self, number: int, frame: FrameType | None) -> None:
+        if self._is_watching:
+            self._is_watching = False
+            raise Overdue
+
+    def _bite_when_overdue(self) -> None:
+        seconds = self._seconds
+        while not self._is_over.wait(seconds):
+            seconds = _BITE_AGAIN_SECONDS
             with self._lock:
-                self._watched = None
-            timer.cancel()
-            if takes_ctrl_c:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
+                if self._is_watching:
+                    self._bite()
 
     def _bite(self) -> None:
-        with self._lock:
-            if self._watched:
-                frames = traceback.extract_stack(sys._current_frames()[self._watched])
-                if not any(frame.filename.endswith("/bdb.py") for frame in frames):
-                    self.stack = "".join(traceback.format_list(users_frames(frames))).rstrip()
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._watched), ctypes.py_object(Overdue))
+        frames = traceback.extract_stack(sys._current_frames()[self._thread])
+        if not any(frame.filename.endswith("/bdb.py") for frame in frames):
+            self.stack = self.stack or "".join(traceback.format_list(users_frames(frames))).rstrip()
+            if self._is_main:
+                signal.pthread_kill(self._thread, _OVERDUE_SIGNAL)
+            else:
+                raise_in_thread(self._thread, Overdue)
 
 
-def _interrupt(number: int, frame: object) -> None:
-    raise Interrupted
+def abandon(stubborn: greenlet) -> None:
+    """For one that will not unwind. Freeing it would run it again, so it is never freed."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(stubborn))

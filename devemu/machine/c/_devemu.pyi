@@ -29,5 +29,8 @@ class Block:
         """Have a trapped process read its verdict."""
 
 def die_with_parent() -> None: ...
+def adopt_orphans(wanted: bool, /) -> bool:
+    """Say whether descendants whose parent ends become this process's children. Return the setting before."""
+
 def memfd_create(name: str, /) -> int:
     """Make a file in memory, closed on exec. A Python built against an old glibc has no `os.memfd_create`."""

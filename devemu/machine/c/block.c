@@ -152,6 +152,7 @@ static PyModuleDef definition = {
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
         {"die_with_parent", die_with_parent, METH_NOARGS},
+        {"adopt_orphans", adopt_orphans, METH_O},
         {"memfd_create", create_memfd, METH_VARARGS},
         {NULL},
     },

@@ -63,3 +63,4 @@ int is_quiet(struct board *board);
 /* signals.c */
 PyObject *block_catch_signals(Block *block, PyObject *args);
 PyObject *die_with_parent(PyObject *module, PyObject *unused);
+PyObject *adopt_orphans(PyObject *module, PyObject *wanted);

@@ -86,3 +86,17 @@ PyObject *die_with_parent(PyObject *module, PyObject *unused)
         return PyErr_SetFromErrno(PyExc_OSError);
     Py_RETURN_NONE;
 }
+
+/* Headers from before Linux 3.4 lack these. */
+#ifndef PR_SET_CHILD_SUBREAPER
+#define PR_SET_CHILD_SUBREAPER 36
+#define PR_GET_CHILD_SUBREAPER 37
+#endif
+
+PyObject *adopt_orphans(PyObject *module, PyObject *wanted)
+{
+    int was_adopting = 0;
+    if (prctl(PR_GET_CHILD_SUBREAPER, &was_adopting) || prctl(PR_SET_CHILD_SUBREAPER, (long)(wanted == Py_True)))
+        return PyErr_SetFromErrno(PyExc_OSError);
+    return PyBool_FromLong(was_adopting);
+}

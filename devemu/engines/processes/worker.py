@@ -1,0 +1,88 @@
+"""Keeps a worker process as it was forked. One that leaves have changed beyond repair asks to be replaced."""
+
+import gc
+import os
+import resource
+import sys
+from contextlib import suppress
+
+import _devemu
+
+from devemu.engines.processes.boot_link import ONE_THREAD
+from devemu.engines.settings import KeptPremises, signal_handlers
+from devemu.machine.actors import FIRST_CORE
+from devemu.shipping.leftovers import end_descendants
+from devemu.shipping.modules import Undo
+
+
+class WorkerPremises(KeptPremises):
+    is_callers = False
+
+    def __init__(self, actors: tuple[int, ...]) -> None:
+        _devemu.adopt_orphans(True)
+        self._actors = set(actors)
+        self._own_descriptors = _descriptors()
+        self._own = self._vitals()
+        self._holdings = len(self._own_descriptors), _threads()
+        self._modules = len(sys.modules)
+        self._has_had_leaves = self._has_lost_vitals = False
+        self.is_spoiled = False
+        """It is set only once all of the process's cores are through the launch."""
+        del sys.modules["__main__"]  # the caller's takes its place, for the threads of a leaf too
+
+    def has_core(self, number: int) -> bool:
+        return FIRST_CORE + number in self._actors
+
+    def prepare(self, undo: Undo) -> None:
+        self._has_had_leaves = True
+        super().prepare(undo)
+        undo.append(self._check_vitals)  # before settings are put back, which cannot bring a handler in C back
+
+    def environment_changed(self) -> None:
+        """Libraries in C read this, while a leaf reads the caller's values in os.environ."""
+        for name, value in ONE_THREAD.items():
+            os.putenv(name, value)
+
+    def launch_ended(self, stopped_threads: int) -> None:
+        if not self._has_had_leaves:
+            return
+        self._has_had_leaves = False
+        try:
+            end_descendants()
+            self.is_spoiled = self._has_lost_vitals or bool(stopped_threads) or self._holds_more()
+        except OSError:  # it has no descriptor left to look with
+            self.is_spoiled = True
+
+    def _vitals(self) -> object:
+        files = list(map(_identity, self._own_descriptors))
+        streams = [stream is None or stream.closed for stream in (sys.__stdin__, sys.__stdout__, sys.__stderr__)]
+        standing = os.getsid(0), os.getpgid(0), os.geteuid(), os.getpriority(os.PRIO_PROCESS, 0)
+        limits = [resource.getrlimit(limit)[1] for limit in range(resource.RLIMIT_AS + 1)]
+        return files, streams, standing, limits, signal_handlers(), sys.gettrace(), sys.getprofile()
+
+    def _check_vitals(self) -> None:
+        self._has_lost_vitals |= self._vitals() != self._own
+
+    def _holds_more(self) -> bool:
+        """A library may keep threads and descriptors from its first use on, and importing it again would be slow."""
+        has_imported, self._modules = len(sys.modules) > self._modules, len(sys.modules)
+        if self._holdings == (len(_descriptors()), _threads()):
+            return False
+        gc.collect()
+        before, self._holdings = self._holdings, (len(_descriptors()), _threads())
+        return not has_imported and (self._holdings[0] > before[0] or self._holdings[1] > before[1])
+
+
+def _identity(descriptor: int) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.fstat(descriptor)
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _descriptors() -> list[int]:
+    return [descriptor for descriptor in map(int, os.listdir("/proc/self/fd")) if _identity(descriptor)]
+
+
+def _threads() -> int:
+    return len(os.listdir("/proc/self/task"))

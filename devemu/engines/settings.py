@@ -1,0 +1,85 @@
+"""The settings of a process that a leaf can change, and that both engines put back."""
+
+import _signal  # type: ignore[import-not-found]  # signal.getsignal is thirty times slower, for its enums
+import gc
+import os
+import resource
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from devemu.engines.stdout import renew_stand_ins, stand_in_for_streams
+from devemu.shipping.modules import Undo
+from devemu.shipping.sandbox import Premises
+
+_SIGNALS = sorted(map(int, signal.valid_signals()))
+_LIMITS = (
+    resource.RLIMIT_AS,
+    resource.RLIMIT_CPU,
+    resource.RLIMIT_FSIZE,
+    resource.RLIMIT_NOFILE,
+    resource.RLIMIT_NPROC,
+)
+_TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+
+
+def signal_handlers() -> dict[int, Any]:
+    return dict(zip(_SIGNALS, map(_signal.getsignal, _SIGNALS), strict=True))
+
+
+def _set_signal_handlers(handlers: dict[int, Any]) -> None:
+    for number, now in signal_handlers().items():
+        if handlers[number] is not None and now is not handlers[number]:
+            _signal.signal(number, handlers[number])
+
+
+def _umask() -> int:
+    """os.umask would tell only by changing it, for every thread."""
+    with open("/proc/self/status", "rb", buffering=0) as status:
+        return int(status.read(256).partition(b"Umask:")[2][:6] or b"22", 8)
+
+
+def _set_filters(filters: list[Any]) -> None:
+    warnings.resetwarnings()
+    warnings.filters[:] = filters  # type: ignore[index]
+
+
+def _idle_timers() -> list[int]:
+    return [timer for timer in _TIMERS if not signal.getitimer(timer)[0]]
+
+
+def _stop_timers(timers: list[int]) -> None:
+    for timer in timers:
+        signal.setitimer(timer, 0)
+
+
+_SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
+    (_idle_timers, _stop_timers),
+    (signal_handlers, _set_signal_handlers),
+    (partial(signal.pthread_sigmask, signal.SIG_BLOCK, ()), partial(signal.pthread_sigmask, signal.SIG_SETMASK)),
+    (partial(os.sched_getaffinity, 0), partial(os.sched_setaffinity, 0)),
+    (sys.getrecursionlimit, sys.setrecursionlimit),
+    (gc.isenabled, lambda was_enabled: gc.enable() if was_enabled else gc.disable()),
+    (lambda: list(warnings.filters), _set_filters),
+    *((partial(resource.getrlimit, limit), partial(resource.setrlimit, limit)) for limit in _LIMITS),
+    (_umask, os.umask),
+]
+
+
+def _put_back(values: list[object]) -> None:
+    for (read, write), value in zip(_SETTINGS, values, strict=True):
+        with suppress(OSError, ValueError):  # a hard limit cannot be raised again
+            if read() != value:
+                write(value)
+
+
+class KeptPremises(Premises):
+    def prepare(self, undo: Undo) -> None:
+        undo.append(partial(_put_back, [read() for read, _ in _SETTINGS]))
+        stand_in_for_streams(self, undo)
+
+    after_leaf = staticmethod(renew_stand_ins)

@@ -1,0 +1,34 @@
+"""A lock that Ctrl-C cannot leave held."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+class Turns:
+    """Threads take turns in the order of their coming. An exception can come between any two instructions here."""
+
+    def __init__(self) -> None:
+        # These know their owner, so a release too many does no harm.
+        self._turn = threading.RLock()
+        self._next_in_line = threading.RLock()
+
+    def take(self, action: Callable[[], _T]) -> _T:
+        try:
+            try:
+                self._next_in_line.acquire()
+                self._turn.acquire()
+                self._next_in_line.release()
+                return action()
+            finally:
+                self._release()
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        for lock in (self._next_in_line, self._turn):
+            with suppress(RuntimeError):
+                lock.release()

@@ -1,0 +1,58 @@
+"""What a function can reach by name. An answer that is too small is made good, with a note, in program.py."""
+
+import dis
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType
+
+_GLOBAL_ACCESSES = {"LOAD_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
+
+
+@dataclass(frozen=True)
+class Reach:
+    globals: tuple[str, ...]
+    words: frozenset[str]
+    """Every name in the code, and every string that could be one."""
+    imports: tuple[str, ...]
+    """What its import statements may import. Relative names start with dots."""
+
+    @property
+    def sees_whole_module(self) -> bool:
+        looks_up_globals = not {"globals", "eval", "exec"}.isdisjoint(self.globals)
+        return looks_up_globals or self._reads_sys_modules or not self.words.isdisjoint(("__globals__", "f_globals"))
+
+    @property
+    def sees_any_module(self) -> bool:
+        return self._reads_sys_modules or not self.words.isdisjoint(("import_module", "__import__"))
+
+    @property
+    def _reads_sys_modules(self) -> bool:
+        return {"sys", "modules"} <= self.words
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+@functools.lru_cache(4096)
+def reach_of(code: CodeType) -> Reach:
+    global_names: list[str] = []
+    words: set[str] = set()
+    imports: list[str] = []
+    for inner in _nested(code):
+        words.update(inner.co_names, inner.co_freevars)
+        words.update(each for each in inner.co_consts if isinstance(each, str) and each.isidentifier())
+        instructions = [each for each in dis.get_instructions(inner) if each.opname != "EXTENDED_ARG"]
+        for at, instruction in enumerate(instructions):
+            if instruction.opname in _GLOBAL_ACCESSES:
+                global_names.append(instruction.argval)
+            elif instruction.opname == "IMPORT_NAME":
+                level, members = instructions[at - 2].argval, instructions[at - 1].argval
+                module = "." * level + instruction.argval
+                prefix = f"{module}." if instruction.argval else module
+                imports += [module, *(prefix + member for member in members or ())]
+    return Reach(tuple(dict.fromkeys(global_names)), frozenset(words), tuple(dict.fromkeys(imports)))

@@ -1,0 +1,241 @@
+"""Runs one process's leaves in their copy of the caller's program.
+
+A launch's life here: each of this process's cores calls `enter`, gets the calls of each device task from `calls`, gives
+each leaf to `run`, and calls `leave`. The copy is in force from the first `calls` to the last `leave`. The simulation
+engine, which shares its process with the caller, also uses `suspend` and `resume` around each return to the caller.
+"""
+
+import gc
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from devemu.limits import naming_limits
+from devemu.machine.frames import definition_site
+from devemu.machine.interface import Memory
+from devemu.shipping.arrays import describe_array
+from devemu.shipping.baseline import Baseline
+from devemu.shipping.leftovers import stop_threads
+from devemu.shipping.modules import Modules, Undo, running_modules
+from devemu.shipping.program import Program
+from devemu.shipping.surroundings import Surroundings
+
+_WORTH_COLLECTING = 1 << 24
+_SHARED_STATE = (
+    "leaves changed objects of your program that are too many to put back after each leaf, so a leaf may have seen "
+    "another's changes; pass results on in tensors"
+)
+
+
+@dataclass(frozen=True)
+class LostWrite:
+    suspects: list[int]
+    """The number of each leaf that can have made it."""
+    site: str
+    """Where the first one's function is defined."""
+    arrays: list[str]
+
+
+class Premises:
+    """What an engine does about the process that the leaves run in."""
+
+    is_callers = True
+    """Whether the process is the caller's, and so has threads that are not the device's."""
+
+    def has_core(self, number: int) -> bool:
+        return True
+
+    def prepare(self, undo: Undo) -> None:
+        """Leaves are about to run."""
+
+    def after_leaf(self) -> None:
+        pass
+
+    def environment_changed(self) -> None:
+        pass
+
+    def launch_ended(self, stopped_threads: int) -> None:
+        pass
+
+
+class Sandbox:
+    def __init__(self, memory: Memory) -> None:
+        self.premises = Premises()
+        self._memory = memory
+        self._pid = os.getpid()
+        self._undo: Undo = []
+        self._copy: _Copy | None = None
+        self._serial = self._cores_left = self._stopped_threads = 0
+        self.leaves_running = 0
+        self.notes: list[str] = []
+        self.lost_writes: list[LostWrite] = []
+        """The runtime takes these two."""
+
+    def enter(self, serial: int, cores: Callable[[], list[int]]) -> None:
+        """`cores` gives the numbers of all the cores of the launch."""
+        if serial != self._serial:
+            self._serial, self._cores_left = serial, sum(map(self.premises.has_core, cores()))
+            self._pid = os.getpid()
+
+    def leave(self) -> None:
+        self._cores_left -= 1
+        if not self._cores_left:
+            self.close()
+
+    def calls(self, address: int, size: int) -> Any:
+        if self._copy is None or self._copy.address != address or self._copy.calls is None:
+            self._drop_copy()
+            with naming_limits():
+                program = Program(self._memory.bytes[address : address + size])
+                copy = self._copy = _Copy(program, address, Modules(program, self.premises.is_callers))
+                self.resume()
+            context = copy_context()
+            context.run(running_modules.set, copy.modules)
+            context.run(copy.load, self._memory)
+            copy.modules.show(self._undo)
+        return self._copy.calls
+
+    def run(self, number: int, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
+        """Call a leaf or a kernel's block, and then put back what it has changed."""
+        copy = self._copy
+        assert copy
+        token = running_modules.set(copy.modules)
+        self.leaves_running += 1
+        try:
+            returned = copy_context().run(function, *arguments)
+        except BaseException as error:
+            if os.getpid() != self._pid:
+                _end_fork(error)
+            raise
+        finally:
+            self.leaves_running -= 1
+            running_modules.reset(token)
+        if os.getpid() != self._pid:
+            _end_fork(None)
+        if returned is not None:
+            _refuse_unstarted(returned)
+        copy.suspects.append((number, function))
+        if not self.leaves_running:  # a kernel that waits for another core is still using the copy
+            if lost := copy.restore():
+                self.lost_writes.append(lost)
+            self._surround(copy.surroundings)
+            self.premises.after_leaf()
+
+    def resume(self) -> None:
+        if copy := self._copy:
+            self._undo.append(partial(self._surround, Surroundings.now()))
+            self._surround(copy.surroundings)
+            self.premises.prepare(self._undo)
+            copy.modules.watch_imports(self._undo)
+            copy.modules.show(self._undo)
+
+    def suspend(self) -> None:
+        while self._undo:
+            self._undo[-1]()
+            self._undo.pop()
+
+    def close(self) -> None:
+        """The launch is over, or is being stopped."""
+        self._drop_copy()
+        stopped, self._stopped_threads = self._stopped_threads, 0
+        self._serial = self.leaves_running = 0
+        self.premises.launch_ended(stopped)
+
+    def _surround(self, surroundings: Surroundings) -> None:
+        if surroundings.apply():
+            self.premises.environment_changed()
+
+    def _drop_copy(self) -> None:
+        copy = self._copy
+        if copy:
+            self._stopped_threads += stop_threads(copy.program.namespace_ids())
+            self.notes += copy.conclude(self.lost_writes)
+        self.suspend()
+        is_large = copy is not None and copy.program.arrays.size > _WORTH_COLLECTING
+        self._copy = copy = None
+        if is_large:  # modules and their functions refer to each other
+            gc.collect()
+
+
+class _Copy:
+    """The program of one device task."""
+
+    def __init__(self, program: Program, address: int, modules: Modules) -> None:
+        self.program = program
+        self.address = address
+        self.surroundings = program.label.surroundings
+        self.modules = modules
+        self.calls: Any = None
+        self.suspects: list[tuple[int, Callable[..., object]]] = []
+        """The leaves that have run. Those from `_cleared` on have not been looked after."""
+        self._cleared = 0
+        self._baseline: Baseline | None = None
+
+    def load(self, memory: Memory) -> None:
+        calls = self.program.load(memory)
+        self._baseline = Baseline(self.program, calls, len(calls) if isinstance(calls, list) else calls.runs)
+        self.calls = calls
+
+    def restore(self) -> LostWrite | None:
+        assert self._baseline
+        arrays = self.program.arrays
+        written = arrays.undo_writes() if arrays.size else []
+        self._baseline.after_each_leaf.restore(written)
+        first, self._cleared = self._cleared, len(self.suspects)
+        return self._lost(self.suspects[first:], written) if written else None
+
+    def conclude(self, lost_writes: list[LostWrite]) -> list[str]:
+        """Return the notes."""
+        written: list[np.ndarray] = []
+        notes = list(self.program.notes)
+        if self._baseline and self._baseline.after_all.restore(written) and len(self.suspects) > 1:
+            notes.append(_SHARED_STATE)
+        if written and self.suspects:
+            lost_writes.append(self._lost(self.suspects, written))
+        return notes
+
+    def _lost(self, suspects: list[tuple[int, Callable[..., object]]], arrays: list[np.ndarray]) -> LostWrite:
+        names = {id(value): name for module in self.program.modules.values() for name, value in vars(module).items()}
+        described = [
+            f"array `{names[id(each)]}`" if id(each) in names else f"array of {describe_array(each)}" for each in arrays
+        ]
+        return LostWrite([number for number, _ in suspects], definition_site(suspects[0][1]), described)
+
+
+def _refuse_unstarted(returned: Any) -> None:
+    """A wrapper can hide from Graph.add that a leaf is a generator or a coroutine."""
+    if isinstance(returned, AbstractContextManager | AbstractAsyncContextManager):
+        returned = getattr(returned, "__dict__", {}).get("gen")
+    if inspect.iscoroutine(returned) and inspect.getcoroutinestate(returned) == inspect.CORO_CREATED:
+        returned.close()
+    elif inspect.isgenerator(returned) and inspect.getgeneratorstate(returned) == inspect.GEN_CREATED:
+        name = returned.__qualname__
+        if name.endswith("<genexpr>") and not name.endswith("<lambda>.<locals>.<genexpr>"):
+            return  # a mere value, from a function that has run
+    elif not inspect.isasyncgen(returned):
+        return
+    kind = type(returned).__name__.replace("_", " ")
+    raise TypeError(f"the leaf returned the {kind} {returned.__qualname__}, which nothing on a core would run")
+
+
+def _end_fork(error: BaseException | None) -> NoReturn:
+    """A leaf's child is no core. It ends with the leaf, as a program would at its end."""
+    status = 0
+    try:
+        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+            status = error.code or 0
+        elif error is not None:
+            status = 1
+            traceback.print_exception(error)
+        sys.stderr.flush()
+    finally:
+        os._exit(status & 0xFF)

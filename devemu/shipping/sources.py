@@ -1,0 +1,59 @@
+"""Tells a user's own modules, which are copied to the device, from installed ones, which it imports."""
+
+import functools
+import os
+import site
+import sys
+from types import ModuleType
+
+
+@functools.cache
+def _installed_roots() -> tuple[str, ...]:
+    package = os.path.dirname(os.path.dirname(__file__))
+    roots = {package, os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()}
+    return tuple(os.path.join(root, "") for root in roots)
+
+
+def _is_users_path(path: str) -> bool:
+    return not path.startswith(_installed_roots()) and "-packages/" not in path
+
+
+def is_users_source(file: object) -> bool:
+    return isinstance(file, str) and file.endswith(".py") and _is_users_path(file)
+
+
+def namespace_of(module: object) -> dict[str, object]:
+    """Unlike vars(), this does not make a lazy module load."""
+    return ModuleType.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
+def is_users(module: object) -> bool:
+    """Whether a module of sys.modules is part of the user's program."""
+    names = namespace_of(module)
+    name, file = names.get("__name__"), names.get("__file__")
+    if name == "__main__":
+        return True
+    if file is not None or not isinstance(name, str):
+        return is_users_source(file)
+    package = name.partition(".")[0]
+    if package != name and not is_users(sys.modules.get(package)):
+        return False
+    if "__path__" in names:  # a namespace package
+        return all(map(_is_users_path, names["__path__"]))  # type: ignore[call-overload]
+    return names.get("__spec__") is None  # made at run time
+
+
+def can_run_again(namespace: dict[str, object]) -> bool:
+    """Running a script or a test module again would repeat what it does."""
+    is_script = namespace.get("__name__") == "__main__" or "@pytest_ar" in namespace
+    return not is_script and is_users_source(namespace.get("__file__"))
+
+
+def is_found_by_name(value: object) -> bool:
+    """Whether the device finds this function or class by importing an installed module."""
+    found: object = sys.modules.get(getattr(value, "__module__", None) or "")
+    if found is None or is_users(found):
+        return False
+    for name in getattr(value, "__qualname__", getattr(value, "__name__", "")).split("."):
+        found = getattr(found, name, None)
+    return found is value
