@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support import cli, cli_json
 
 from devemu.profile.loading import load_profile
+from devemu.replaying import reading
 from devemu.replaying.model import Setup, replay
 from devemu.replaying.plan import plan_of
 from devemu.replaying.tasks import Dump, Task
@@ -196,7 +197,82 @@ def test_what_is_doubtful_gets_one_note(tmp_path, graph, timings, options, words
     assert [words in note for note in done.stderr.splitlines()] == [True] * bool(words)
 
 
+def launch_of(*ids, seqs=1):
+    """A chain of those tasks, in each seqNo."""
+    return "".join(row(seq, task, 0, *ids[at + 1 : at + 2]) for seq in range(seqs) for at, task in enumerate(ids))
+
+
+ROWS = DYN_TOPO.removeprefix(HEADER)
+SEVERAL = {
+    "the same": [ROWS, ROWS, ROWS],
+    "one task each": [launch_of(0), launch_of(0)],
+    "other sizes": [launch_of(0, 1, 2, seqs=2), launch_of(0, 1), launch_of(0, 1, 2, 3, seqs=3)],
+    "other ids": [launch_of(0, 1, 2), launch_of(0, 65536, 65537, 131072)],
+    "a lower first id": [launch_of(5, 6), launch_of(5, 6, 7), launch_of(0, 1, 2, 3)],
+    "a higher first id": [launch_of(0, 1, seqs=2), launch_of(0, 1, 2, seqs=2), launch_of(7, 8, 9)],
+    "headers": [launch_of(0, 1, 2), HEADER + launch_of(1, 2), HEADER + ROWS.replace("\n1,1", f"\n{HEADER}1,1")],
+    "reordered rows": ["".join(reversed(ROWS.splitlines(keepends=True)))] * 2,
+}
+
+
+def read(path, launch=None):
+    dump, _ = reading.read(str(path), None, None, load_profile("dav3510"), launch)
+    return [(task.key, task.kinds, task.successors) for task in dump.tasks], dump.launches
+
+
+@pytest.mark.parametrize("parts", SEVERAL.values(), ids=SEVERAL)
+def test_each_launch_reads_as_it_would_alone(tmp_path, parts):
+    path = saved(tmp_path, HEADER + "".join(parts))
+    for number, part in [*enumerate(parts, 1), (None, parts[-1])]:
+        alone, _ = read(saved(tmp_path, part, "alone"))
+        assert (read(path, number), len(alone)) == ((alone, len(parts)), part.replace(HEADER, "").count("\n"))
+
+
+def test_rows_without_a_repeated_id_are_one_launch(tmp_path):
+    tasks, launches = read(saved(tmp_path, launch_of(5, 6, seqs=2) + HEADER + launch_of(0, 1)))
+    assert (len(tasks), launches) == (6, 1)
+
+
+def test_the_last_launch_replays_unless_another_is_picked(tmp_path):
+    path = saved(tmp_path, HEADER + launch_of(0, 1) + launch_of(0, 1, 2))
+    done = cli("replay", path, "--json", *FREE)
+    last, first = json.loads(done.stdout), cli_json("replay", path, "--launch", 1, *FREE)
+    assert "holds 2 launches, and this is launch 2, on lines 4 to 6" in done.stderr
+    assert (numbers(last), last["file_launch"], last["file_launches"]) == ((3, 2, 3, 3), 2, 2)
+    assert (numbers(first), first["file_launch"]) == ((2, 1, 2, 2), 1)
+
+
+@pytest.mark.parametrize(("content", "number"), [(ROWS * 2, 3), (ROWS * 2, 0), (ROWS, 2), (DIAMOND, 2)], ids=range(4))
+def test_a_launch_that_is_not_there_is_refused(tmp_path, content, number):
+    done = cli("replay", saved(tmp_path, content), "--launch", number)
+    assert (done.returncode, f"--launch cannot be {number}" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("rest", [ROWS[:8], ROWS[:60], row(0, 1, 1, 2, 65536)], ids=range(3))
+def test_a_last_launch_cut_short_spoils_only_itself(tmp_path, rest):
+    path = saved(tmp_path, DYN_TOPO + rest)
+    done = cli("replay", path)
+    assert (done.returncode, "cut short? (in launch 2 of 2; --launch picks another)" in done.stderr) == (2, True)
+    assert read(path, 1) == (read(saved(tmp_path, DYN_TOPO, "alone"))[0], 2)
+
+
+def test_a_last_launch_that_may_lack_a_device_task_gets_a_note(tmp_path):
+    done = cli("replay", saved(tmp_path, launch_of(0, 1, seqs=2) + launch_of(0, 1)))
+    assert (done.returncode, "only the first 2 rows of the 4 in launch 1" in done.stderr) == (0, True)
+
+
+def test_timings_are_taken_for_the_launch_that_replays(tmp_path):
+    path, timings = saved(tmp_path, launch_of(0, 1) + launch_of(0, 1, 2)), saved(tmp_path, pypto_timings(0, 1), "t")
+    done = cli("replay", path, "--launch", 1, "--timings", timings, "--time-unit=us", "--json", *FREE)
+    assert (json.loads(done.stdout)["makespan_us"], "is taken for launch 1" in done.stderr) == (100, True)
+
+
 BAD = [
+    (row(0, 0, 0, 1) + launch_of(0, 1), "task 0 (line 2) is there twice"),
+    (launch_of(0, 1, 2) + row(0, 2, 0), "task 2 (line 4) is there twice"),
+    (DYN_TOPO + ROWS + row(0, 7, 0), "task 7 (line 12) is there twice; the first is on line 10"),
+    (DYN_TOPO + row(0, 7, 0) + ROWS, "task 7 (line 7) is there twice; the first is on line 5"),
+    (DYN_TOPO[:-20] + "\n" + ROWS, "line 6: expected 11 columns"),
     (DYN_TOPO + row(2, 1, 0, 2) + row(2, 2, 0, 1), "cycle: task 1 of seqNo 2 (line 7) -> task 2"),
     (DYN_TOPO + row(2, 1, 0, 1), "cycle"),
     (DYN_TOPO + row(2, 1, 0, 7), "task 1 of seqNo 2 (line 7) has the successor 7, which is no task"),

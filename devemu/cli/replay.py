@@ -15,6 +15,13 @@ from devemu.findings import InputError
 @click.argument("file")
 @click.option("--timings", metavar="FILE.json", help="Durations and core types from a profiled run.")
 @click.option("--time-unit", metavar="UNIT", help="Where a file has none: ns (default), us, ms, s, cycles or 50MHz.")
+@click.option(
+    "--launch",
+    "launch_number",
+    type=int,
+    metavar="N",
+    help="Which launch of a dyn_topo.txt that holds several, from 1. The default is the last.",
+)
 @click.option("--compare", is_flag=True, help="Also try other profiles, block dims, scheduler counts and modes.")
 @options.chip
 @options.shape
@@ -30,6 +37,7 @@ def replay(
     file: str,
     timings: str | None,
     time_unit: str | None,
+    launch_number: int | None,
     compare: bool,
     profile: str,
     settings: dict[str, object],
@@ -58,7 +66,7 @@ def replay(
     launch = {name: rest.pop(name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
     setup = model.Setup(chip_for(profile, settings, verbose), launch | {"cpus": cpus[0] if cpus else None})
     place(setup.profile, **setup.launch)  # refuses a bad one before a large file is read
-    dump, measured = reading.read(file, timings, time_unit, setup.profile)
+    dump, measured = reading.read(file, timings, time_unit, setup.profile, launch_number)
     with reading.naming(file):
         plan = plan_of(dump, measured)
     notes = list(dump.notes)
@@ -67,7 +75,9 @@ def replay(
 
     with closing(ProgressBar("leaves", not verbose)) as progress:
         result, policy = model.replay(plan, setup, progress.show, **rest)
-        replayed = Replayed(dump.format, len(plan.tasks), plan.edges, figures(setup, result))
+        replayed = Replayed(
+            dump.format, len(plan.tasks), plan.edges, figures(setup, result), dump.launch, dump.launches
+        )
         for varies, other in model.variations(setup, settings) if compare and result.ok else ():
             tried, _ = model.replay(plan, other, progress.show, engine=rest["engine"], timeout=rest["timeout"])
             replayed.others.append({"varies": varies} | figures(other, tried))

@@ -11,6 +11,7 @@ from devemu.findings import Finding, InputError
 from devemu.host.device import Device
 from devemu.host.graph import Graph, Leaf
 from devemu.host.text import count
+from devemu.replaying.launches import remedy
 from devemu.replaying.tasks import CORES, MOST_LEAVES, Dump, Key, Task, Timings
 
 _DEFAULT_KIND, _DEFAULT_NANOSECONDS = "aiv", 1000
@@ -37,9 +38,12 @@ class Plan:
 def plan_of(dump: Dump, timings: Timings | None) -> Plan:
     """Adds to the dump's notes."""
     tasks = sorted(dump.tasks, key=lambda task: task.key[0])
-    _check_edges(tasks)
+    try:
+        _check_edges(tasks)
+    except InputError as error:
+        raise InputError(f"{error}{remedy(dump)}") from None
     if timings is not None and not any(task.key in timings for task in tasks):
-        raise InputError("the timings name none of its tasks; are they from another run?")
+        raise InputError("the timings name none of its tasks; are they from another run?" + remedy(dump))
     if unmatched := (timings or {}).keys() - {task.key for task in tasks}:
         dump.notes.append(
             f"left out the timings of {count(len(unmatched), 'task')} that the graph does not have, "

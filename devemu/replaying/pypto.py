@@ -2,10 +2,13 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from devemu.findings import InputError
 from devemu.host.text import count
+from devemu.replaying import launches
 from devemu.replaying.tasks import CORES, Dump, Key, Task, Timings, averaged, duration, listed, records, whole
 
 _COLUMNS = "seqno,taskid,rootindex,roothash,opmagic,leafindex,leafhash,coretype,psgid,wrapid,staticsucccount,successors"
@@ -24,9 +27,13 @@ def _kinds(core_type: object) -> tuple[str, ...]:
     raise InputError(f"coreType must be 0 to 6, or {', '.join(_TYPES).upper()}, not {core_type!r:.40}")
 
 
-def read_dyn_topo(text: str) -> Dump:
-    tasks, columns = [], _COLUMNS.split(",")
-    for number, line in enumerate(text.split("\n"), 1):
+def read_dyn_topo(text: str, launch: int | None = None) -> Dump:
+    """Read the launch of that number, from 1, or else the last."""
+    tasks: list[Task] = []
+    lines, columns = text.split("\n"), _COLUMNS.split(",")
+    after_headers = set()
+    cut = None
+    for number, line in enumerate(lines, 1):
         fields = [each.strip(" \"'\ufeff\u00a0") for each in _SEPARATORS.split(line)]
         if fields[0][:1].isalpha():
             names = [each.lower() for each in fields]
@@ -35,15 +42,30 @@ def read_dyn_topo(text: str) -> Dump:
             columns = names[: names.index("successors") + 1]
             if not {"seqno", "taskid"} <= set(columns):
                 raise InputError(f"line {number}: successors must be the last column")
+            after_headers.add(len(tasks))
         elif any(fields) and not _COMMENT.match(fields[0]):
             try:
                 tasks.append(_row(columns, fields, number))
             except InputError as error:
-                raise InputError(f"line {number}: {error}") from None
-    notes = []
-    if tasks and tasks[-1].line == number:  # a row that has lost some of its successors still reads as a row
-        notes.append(f"line {number}, the last, has no line end; if the file was cut short, tasks or edges are missing")
-    return Dump("PyPTO dyn_topo.txt", tasks, notes)
+                cut = InputError(f"line {number}: {error}")
+                if any(rest.strip() for rest in islice(lines, number, None)):
+                    raise cut from None
+                with suppress(InputError):  # its ids, if they are whole, may show that it starts a launch
+                    tasks.append(Task(_key(dict(zip(columns, fields[:-1], strict=False))), "", line=number))
+    found = launches.split(tasks, after_headers)
+    dump = launches.choose("PyPTO dyn_topo.txt", found, launch)
+    if dump.launch == dump.launches:  # the end of the file is no concern of the launches before
+        if cut:
+            raise InputError(f"{cut}{launches.remedy(dump)}")
+        if tasks and tasks[-1].line == len(lines):  # a row that has lost some of its successors still reads as a row
+            dump.notes.append(
+                f"line {len(lines)}, the last, has no line end; if the file was cut short, tasks or edges are missing"
+            )
+    return dump
+
+
+def _key(row: dict[str, str]) -> Key:
+    return whole(row.get("seqno"), "seqNo"), whole(row.get("taskid"), "taskId")
 
 
 def _row(columns: list[str], fields: list[str], line: int) -> Task:
@@ -51,7 +73,7 @@ def _row(columns: list[str], fields: list[str], line: int) -> Task:
     if len(fields) < fixed or not fields[fixed - 1]:
         raise InputError(f"expected {fixed} columns and then the successors, not {len(fields)}; is the file cut short?")
     row = dict(zip(columns, fields, strict=False))
-    key = whole(row.get("seqno"), "seqNo"), whole(row.get("taskid"), "taskId")
+    key = _key(row)
     successors = [whole(each, "a successor") for each in fields[fixed:] if each]
     if whole(row.get("staticsucccount", 0), "staticSuccCount") > len(successors):
         raise InputError(f"staticSuccCount is above the {len(successors)} successors listed; is the file cut short?")

@@ -8,7 +8,7 @@ from typing import Any
 
 from devemu.findings import InputError
 from devemu.profile.spec import Profile
-from devemu.replaying import pypto, simpler
+from devemu.replaying import launches, pypto, simpler
 from devemu.replaying.tasks import Dump, Timings
 from devemu.texts import read_text
 
@@ -58,8 +58,10 @@ def _is_timings(document: Any) -> bool:
     return isinstance(document, list) and bool(document) and isinstance(document[0], dict) and "tasks" in document[0]
 
 
-def read(path: str, timings_path: str | None, unit: str | None, profile: Profile) -> tuple[Dump, Timings | None]:
-    dump = _read_dump(path, nanoseconds_per(unit or "ns", profile))
+def read(
+    path: str, timings_path: str | None, unit: str | None, profile: Profile, launch: int | None = None
+) -> tuple[Dump, Timings | None]:
+    dump = _read_dump(path, nanoseconds_per(unit or "ns", profile), launch)
     timings, uses_unit = _read_timings(timings_path, unit, profile, dump) if timings_path else (None, False)
     if unit and not uses_unit and all(task.duration is None for task in dump.tasks):
         reason = f"{timings_path} gives its own clock rate" if timings_path else f"{path} has no durations"
@@ -67,7 +69,7 @@ def read(path: str, timings_path: str | None, unit: str | None, profile: Profile
     return dump, timings
 
 
-def _read_dump(path: str, unit: float) -> Dump:
+def _read_dump(path: str, unit: float, launch: int | None) -> Dump:
     with naming(path):
         text = read_text(path, _MOST_MIB)
         document = _parse(text) if _JSON_START.match(text) else None
@@ -78,9 +80,10 @@ def _read_dump(path: str, unit: float) -> Dump:
         if isinstance(document, dict):
             dump = simpler.read_deps(document)
         else:
-            dump = pypto.read_dyn_topo(text) if document is None else pypto.read_topo(document, unit)
+            dump = pypto.read_dyn_topo(text, launch) if document is None else pypto.read_topo(document, unit)
         if not dump.tasks:
             raise InputError(f"it has no tasks; expected {_GRAPHS}")
+        launches.check_number(launch, dump.launches)
         return dump
 
 
@@ -100,5 +103,10 @@ def _read_timings(path: str, unit: str | None, profile: Profile, dump: Dump) -> 
             dump.notes.append(
                 f"{path} counts cycles, taken at {profile.name}'s {profile.aicpu.counter_mhz} MHz; for a file from "
                 "another chip, give its rate, as in --time-unit 50MHz for 2201 or 1000MHz for 3510"
+            )
+        if dump.launches > 1:
+            dump.notes.append(
+                f"{path} does not say which launch it times, and is taken for launch {dump.launch}; PyPTO rewrites "
+                "that file, so unless it was copied earlier it has the last; several records of a task are averaged"
             )
         return pypto.read_profile(document, nanoseconds_per(unit or "cycles", profile)), True

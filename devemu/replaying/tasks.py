@@ -43,6 +43,9 @@ class Dump:
     """Its first word is the runtime that wrote it."""
     tasks: list[Task]
     notes: list[str] = field(default_factory=list)
+    launch: int = 1
+    """Which of the file's launches the tasks are, from 1."""
+    launches: int = 1
 
 
 def whole(value: Any, what: str, least: int = 0) -> int:

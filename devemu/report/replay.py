@@ -38,18 +38,24 @@ class Replayed:
     tasks: int
     edges: int
     figures: dict[str, Any]
+    launch: int = 1
+    """Which of the file's launches this is, from 1."""
+    launches: int = 1
     others: list[dict[str, Any]] = field(default_factory=list)
     """The figures of each variation, and what it `varies`."""
 
     def to_json(self) -> dict[str, Any]:
         graph = {"format": self.format, "tasks": self.tasks, "edges": self.edges, "caveat": CAVEAT}
+        if self.launches > 1:
+            graph |= {"file_launch": self.launch, "file_launches": self.launches}
         return graph | self.figures | ({"compare": self._all()} if self.others else {})
 
     def _all(self) -> list[dict[str, Any]]:
         return [{"varies": None} | self.figures, *self.others]
 
     def title(self, path: str) -> str:
-        return f"{path}: {self.format}, {count(self.tasks, 'task')}, {count(self.edges, 'edge')}"
+        which = f", launch {self.launch} of {self.launches}" if self.launches > 1 else ""
+        return f"{path}: {self.format}{which}, {count(self.tasks, 'task')}, {count(self.edges, 'edge')}"
 
     def facts(self) -> list[tuple[str, str]]:
         own = self.figures
