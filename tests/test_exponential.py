@@ -130,3 +130,9 @@ def test_the_workload_saves_what_it_made(device, tmp_path):
         np.load(tmp_path / "x.npy"), exponential_(device.tensor(np.zeros(300, np.float16)), 0.5, 7, 4)
     )
     assert cli("exponential", "--lambda", 0).returncode == 2
+
+
+def test_saved_bfloat16_samples_load_as_numbers(device, tmp_path):
+    cli_json("exponential", "--count", 300, "--dtype", "bfloat16", "--rng-seed", 7, "--save", tmp_path / "x.npy")
+    made = exponential_(device.tensor(np.zeros(300, bfloat16)), 1.0, 7, 0).numpy()
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), made.astype(np.float32), strict=True)

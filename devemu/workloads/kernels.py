@@ -11,6 +11,7 @@ from devemu.host.device import Device
 from devemu.ops.exponential import launch_exponential
 from devemu.ops.exponential_tiler import SM_COUNT
 from devemu.profile.units import show_ids
+from devemu.runtime.tensor_dump import loadable
 from devemu.workloads.base import KernelRun
 from devemu.workloads.syncall_kernel import SLOT, all_blocks_meet
 
@@ -38,9 +39,7 @@ class Exponential:
         tensor = device.tensor(np.broadcast_to(np.array(np.nan, numpy_dtype(self.dtype)), self.count))
         attributes = {"lambd": self.lambd, "seed": self.rng_seed, "offset": self.offset, "sm_count": self.sm_count}
         result = launch_exponential(tensor, **attributes)
-        samples = tensor.numpy()
-        if self.dtype == "bfloat16":
-            samples = samples.astype(np.float32)  # exact, and .npy has no bfloat16
+        samples = loadable(tensor.numpy())
         if self.save:
             _save(self.save, samples)
         unwritten = 0 if np.isnan(self.lambd) else int(np.isnan(samples).sum())
