@@ -1,13 +1,19 @@
 import json
-from collections import Counter, defaultdict
+from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
+from random import Random
 
+import ml_dtypes
 import numpy as np
 import pytest
-from support import chain, cli, failure, nothing, on_processes, wide
+from hypothesis import given
+from hypothesis import strategies as st
+from support import chain, cli, cli_json, failure, nothing, on_processes, wide
 
 import devemu
 from devemu import asc
+from devemu.host.chrome import chrome_trace
 
 
 def events_of(trace, folder):
@@ -27,18 +33,34 @@ def counter(events, name):
     return [each["args"]["count"] for each in events if each["ph"] == "C" and each["name"] == name]
 
 
+def nanoseconds(microseconds):
+    return round(microseconds * 1000)
+
+
 def arrows(events):
-    """As pairs of leaves, each end bound to the slice that encloses it."""
-    on_lane, ends = defaultdict(list), defaultdict(dict)
-    for each in slices(events, "leaf"):
-        on_lane[each["pid"], each["tid"]].append(each)
-    for event in events:
-        if event["ph"] in "sf":
-            around = [each for each in on_lane[event["pid"], event["tid"]] if each["ts"] <= event["ts"]]
-            inside = max(around, key=lambda each: each["ts"])
-            assert event["ts"] <= inside["ts"] + inside["dur"] + 1e-6
-            ends[event["id"]][event["ph"]] = inside["args"]["leaf"]
-    return sorted((each["s"], each["f"]) for each in ends.values())
+    """As pairs of leaves, bound as Perfetto's FlowTracker binds them.
+
+    It reads events by time, and otherwise in the file's order. An end belongs to the slice that began last on its lane.
+    """
+    latest, sources, pairs = {}, {}, []
+    for event in sorted((each for each in events if each.get("cat") in ("leaf", "edge")), key=lambda each: each["ts"]):
+        lane, time = (event["pid"], event["tid"]), nanoseconds(event["ts"])
+        inside = latest.get(lane)
+        end = nanoseconds(inside["ts"]) + nanoseconds(inside["dur"]) if inside else -1
+        if event["ph"] == "X":
+            assert time >= end, "Perfetto would nest them"
+            assert not inside or inside["ts"] < event["ts"], "an arrow could not tell them apart"
+            latest[lane] = event
+        elif event["ph"] == "s":
+            assert time <= end
+            sources[event["id"]] = inside
+        else:
+            source = sources.pop(event["id"])  # Perfetto drops an arrow that ends before it starts
+            assert (time <= end, event["bp"], source["args"]["round"]) == (True, "e", inside["args"]["round"])
+            assert source["ts"] <= inside["ts"], "Perfetto would turn it round"
+            pairs.append((source["args"]["leaf"], inside["args"]["leaf"]))
+    assert not sources
+    return sorted(pairs)
 
 
 @pytest.mark.devemu("dav2201", trace=True, settings={"runtime.max_leaves": 40})
@@ -64,6 +86,59 @@ def test_every_leaf_and_dependency_is_there(device, tmp_path):
         [each.leaves for each in result.threads], abs=1
     )
     assert Counter(name[:3] for name in lanes(events).values()) >= Counter(AIC=24, AIV=48, thr=5, ctr=1)
+
+
+@pytest.mark.parametrize("costs", [[], ["register_write", "register_latency", "notice", "register_read", "dispatch"]])
+def test_arrows_bind_to_leaves_that_take_no_time(tmp_path, costs):
+    random = Random(1)
+    tasks = [
+        {
+            "taskId": at,
+            "coreType": random.choice(["AIC", "AIV", "HUB", "AICPU"]),
+            "execTime": random.choice([0, 0, 1, 2, 1000]),
+            "successors": [each for each in random.sample(range(at + 1, at + 30), 2) if each < 400],
+        }
+        for at in range(400)
+    ]
+    (tmp_path / "graph").write_text(json.dumps(tasks))
+    free = [f"--set=costs.{each}=0ns" for each in costs]
+    found = cli_json("replay", tmp_path / "graph", "--block-dim", 4, "--trace", tmp_path / "trace", *free)
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    assert arrows(events) == sorted((task["taskId"], each) for task in tasks for each in task["successors"])
+
+    ends = []
+    for each in slices(events, "leaf"):
+        task, length = tasks[each["args"]["leaf"]], nanoseconds(each["dur"])
+        assert length == (task["execTime"] if task["coreType"] in ("AIC", "AIV") else 0)
+        ends.append(nanoseconds(each["ts"]) - each["args"].get("shifted_ns", 0) + length)
+    assert max(ends) == nanoseconds(found["makespan_us"])
+
+
+@given(st.data())
+def test_arrows_bind_whatever_the_clock_says(recording, data):
+    """A coarse clock gives ties, also between rounds, and a hub can be completed before the leaf that it follows."""
+    size, time, rounds = len(recording.actors), 0, []
+    for number in (1, 2):
+        steps = data.draw(st.lists(st.sampled_from([0, 0, 1, 7]), min_size=2 * size, max_size=2 * size))
+        times = time + np.cumsum(steps).reshape(size, 2)
+        starts, ends = times[data.draw(st.permutations(range(size)))].T
+        rounds.append(replace(recording, round=number, start=0, starts=starts, ends=ends))
+        time = times.max()
+    events = json.loads("".join(chrome_trace(rounds)))["traceEvents"]
+    assert arrows(events) == sorted(EDGES * 2)
+
+
+EDGES = [(0, 1), (0, 2), (1, 3), (2, 3), (3, 5), (4, 5)]
+
+
+@pytest.fixture(scope="module")
+def recording():
+    graph = devemu.Graph()
+    leaves = [graph.add_hub() if at % 2 else graph.add(nothing) for at in range(6)]
+    for source, target in EDGES:
+        graph.add_edge(leaves[source], leaves[target])
+    with devemu.Device(engine="sim", trace=True) as device:
+        return device.run(graph, block_dim=1).trace._recording
 
 
 @pytest.mark.devemu("dav2201", trace=True)
@@ -189,3 +264,36 @@ def test_tensors_are_dumped_before_and_after(boot, tmp_path):
     }
     with pytest.raises(ValueError, match="tensor_dump is false"):
         boot(dump_tensors=tmp_path, settings={"switches.tensor_dump": False})
+
+
+def ignore(*tensors):
+    pass
+
+
+def dumped(device, folder, arrays):
+    graph = devemu.Graph()
+    graph.add(ignore, *map(device.tensor, arrays))
+    device.run(graph)
+    return [np.load(folder / f"round1_leaf0_arg{at}_out.npy") for at in range(len(arrays))]
+
+
+def test_every_type_of_ml_dtypes_is_dumped_as_numbers_without_loss(boot, tmp_path):
+    types = [each for each in vars(ml_dtypes).values() if isinstance(each, type) and issubclass(each, np.generic)]
+    patterns = np.arange(1 << 16, dtype=np.uint16)
+    arrays = [patterns.view(each) for each in types]
+    assert ml_dtypes.bfloat16 in types
+    for array, loaded in zip(arrays, dumped(boot(dump_tensors=tmp_path), tmp_path, arrays), strict=True):
+        assert loaded.dtype.kind in ("iu" if "int" in array.dtype.name else "fc")
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(loaded, array.astype(np.complex128), array.dtype.name)
+
+
+def test_only_the_fields_that_need_it_are_widened(boot, tmp_path):
+    def records(half, nibble):
+        dtype = np.dtype([("id", "i8"), ("pair", half, (2,)), ("inner", [("q", nibble), ("h", "f2")])], align=True)
+        return np.array([(2**62 + 1, (1.5, -2), (-8, 0.25))], dtype)
+
+    plain = records("f4", "i1")
+    loaded = dumped(boot(dump_tensors=tmp_path), tmp_path, [records(ml_dtypes.bfloat16, ml_dtypes.int4), plain])
+    assert [(each == plain).all() for each in loaded] == [True, True]
+    assert (loaded[0]["pair"].dtype, loaded[0]["inner"]["h"].dtype, loaded[1].dtype) == ("f4", "f2", plain.dtype)
