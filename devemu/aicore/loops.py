@@ -1,9 +1,11 @@
 """What a kernel's `while` loops are for, read from its bytecode."""
 
 import dis
+from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
+from devemu.aicore.control_flow import ControlFlow
 from devemu.aicore.counting import counting_loops
 from devemu.machine.frames import live_users_frames
 
@@ -26,14 +28,29 @@ def _while_loops(code: CodeType) -> list[_Loop]:
     if id(code) not in _loops:  # hashing code is slow
         if len(_loops) > _MOST_REMEMBERED:
             _loops.clear()
-        instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-        bodies = [
-            [each for each in instructions if jump.argval <= each.offset <= jump.offset]
-            for jump in instructions
-            if "JUMP_BACKWARD" in jump.opname
-        ]
-        _loops[id(code)] = code, [_loop(code, body) for body in bodies if body[0].opname != "FOR_ITER"]
+        _loops[id(code)] = code, [_loop(code, body) for body in _cycles(code) if body[0].opname != "FOR_ITER"]
     return _loops[id(code)][1]
+
+
+def _cycles(code: CodeType) -> Iterator[list[dis.Instruction]]:
+    """Yield each loop's instructions, its head first.
+
+    They are found by where control can go, since each Python lays code out in its own way. From 3.12 on, the end of a
+    `try` or `with` also jumps back, and what lies between a jump and its target need not be in the loop.
+    """
+    flow = ControlFlow(code)
+    for end, targets in flow.successors.items():
+        for head in targets:
+            if head > end or "JUMP_BACKWARD" not in flow.instructions[end].opname:
+                continue
+            inside, pending = {head}, [end]
+            while pending:
+                if (at := pending.pop()) not in inside:
+                    inside.add(at)
+                    pending += flow.predecessors[at]
+            if 0 not in inside:  # else the jump can be reached without passing its target, so it closes no loop
+                body = (flow.instructions[at] for at in (head, *sorted(inside - {head})))
+                yield [each for each in body if each.opname != "EXTENDED_ARG"]
 
 
 def _loop(code: CodeType, body: list[dis.Instruction]) -> _Loop:

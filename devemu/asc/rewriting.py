@@ -1,6 +1,7 @@
 """The few things in a kernel's source that Python would not do as pyasc's compiler does. Lines stay as they are."""
 
 import ast
+import dis
 import linecache
 import sys
 from collections.abc import Callable, Iterator
@@ -115,9 +116,17 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
+def _constants(code: CodeType) -> Iterator[object]:
+    """From Python 3.14 on, small integers are in the instructions, and a slice's bounds in one constant."""
+    for constant in code.co_consts:
+        yield from (constant.start, constant.stop, constant.step) if isinstance(constant, slice) else (constant,)
+    if "LOAD_SMALL_INT" in dis.opmap:
+        yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_SMALL_INT")
+
+
 def _gist(code: CodeType) -> set[object]:
     """What two compilations of one source share."""
-    words = (each for inner in _nested(code) for each in (*inner.co_names, *inner.co_varnames, *inner.co_consts))
+    words = (each for inner in _nested(code) for each in (*inner.co_names, *inner.co_varnames, *_constants(inner)))
     return {
         (type(each), each)
         for each in words

@@ -112,4 +112,5 @@ class Struct:
     @classmethod
     def _c_type(cls) -> Any:
         fields = [(name, field._c_type()) for name, field in cls._fields().items()]
-        return type(cls.__name__, (ctypes.Structure,), {"_pack_": cls._packing, "_fields_": fields})
+        # From 3.14 on ctypes wants the layout that goes with packing named. It differs from GCC's only in bit fields.
+        return type(cls.__name__, (ctypes.Structure,), {"_pack_": cls._packing, "_layout_": "ms", "_fields_": fields})

@@ -21,7 +21,7 @@ def map_new_block(size: int) -> tuple[int, mmap.mmap]:
     descriptor = _devemu.memfd_create(MEMFD_NAME)
     try:
         os.ftruncate(descriptor, size)
-        mapping = map_block(descriptor)
+        mapping = _map(descriptor, mmap.ACCESS_WRITE)
         mmap.mmap(-1, _ROOM_BESIDE, flags=mmap.MAP_PRIVATE, prot=0).close()
         return descriptor, mapping
     except OSError as error:
@@ -34,7 +34,12 @@ def map_new_block(size: int) -> tuple[int, mmap.mmap]:
         ) from None
 
 
+@naming_limits()
 def map_block(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
+    return _map(descriptor, access)
+
+
+def _map(descriptor: int, access: int) -> mmap.mmap:
     mapping = mmap.mmap(descriptor, 0, access=access)
     mapping.madvise(_MADV_DONTDUMP)
     return mapping

@@ -6,10 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from types import CodeType
 
-_NO_FALLTHROUGH = {
-    *("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"),
-    *("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
-}
+from devemu.aicore.control_flow import ControlFlow
 
 
 @dataclass(frozen=True)
@@ -43,35 +40,10 @@ def _names(instruction: dis.Instruction) -> set[str]:
     return set(instruction.argval) if isinstance(instruction.argval, tuple) else {instruction.argval}
 
 
-class _Flow:
+class _Flow(ControlFlow):
     def __init__(self, code: CodeType) -> None:
-        bytecode = dis.Bytecode(code)
-        self.instructions = instructions = list(bytecode)
-        self.offsets = [each.offset for each in instructions]
-        self.predecessors: list[list[int]] = [[] for _ in instructions]
-        self.depths = {0: 0}
-        handlers = bytecode.exception_entries  # type: ignore[attr-defined]
-        successors: dict[int, list[int]] = {}
-        pending = [0]
-        while pending:
-            at = pending.pop()
-            instruction, depth = instructions[at], self.depths[at]
-            edges = []
-            if instruction.opname not in _NO_FALLTHROUGH:
-                edges.append((at + 1, depth + dis.stack_effect(instruction.opcode, instruction.arg, jump=False)))
-            if instruction.opcode in dis.hasjrel:
-                effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=True)
-                edges.append((self.offsets.index(instruction.argval), depth + effect))
-            for handler in handlers:
-                if handler.start <= instruction.offset < handler.end:
-                    edges.append((self.offsets.index(handler.target), handler.depth + 1 + handler.lasti))
-            successors[at] = [target for target, _ in edges]
-            for target, new_depth in edges:
-                self.predecessors[target].append(at)
-                if target not in self.depths:
-                    self.depths[target] = new_depth
-                    pending.append(target)
-
+        super().__init__(code)
+        instructions, successors = self.instructions, self.successors
         self.live: list[set[str]] = [set() for _ in instructions]
         changed = True
         while changed:
@@ -81,6 +53,16 @@ class _Flow:
                 before = after - _writes(instructions[at]) | _reads(instructions[at])
                 changed |= before != self.live[at]
                 self.live[at] = before
+
+    def starts_a_pass(self, at: int) -> bool:
+        """Say whether this instruction takes the next item of a `for`, whose iterator then stays on the stack.
+
+        Python 3.14 also makes loops of `tuple`, `all` and `any` over a generator. They bind no name and leave only
+        their result, as the calls do in other versions.
+        """
+        if self.instructions[at].opname != "FOR_ITER":
+            return False
+        return self.instructions[at + 1].opname not in ("LIST_APPEND", "TO_BOOL")
 
 
 _flow_of = functools.cache(_Flow)
@@ -100,5 +82,5 @@ def suspension(code: CodeType, offset: int) -> Suspension:
             pending += fresh
     earlier = [flow.instructions[each] for each in since_empty]
     live = flow.live[at].union(code.co_cellvars, code.co_freevars, *map(_reads, earlier))
-    is_opaque = at in since_empty or any(_writes(each) or each.opname == "FOR_ITER" for each in earlier)
+    is_opaque = at in since_empty or any(map(_writes, earlier)) or any(map(flow.starts_a_pass, since_empty))
     return Suspension(at, tuple(sorted(live)), frozenset(since_empty), is_opaque)
