@@ -21,7 +21,10 @@ _leased: dict[pytest.Item, Device] = {}
 _worker_numbers = itertools.count()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # Of two fixtures with one name, the one loaded last wins. Ours must not win over another plugin's.
+    if not any("device" in _fixture_names(plugin) for plugin in pluginmanager.get_plugins()):
+        pluginmanager.register(_ShortName(), "devemu-device")
     parser.getgroup("devemu").addoption(
         "--devemu-profile",
         action="append",
@@ -93,14 +96,6 @@ def pytest_configure_node(node: Any) -> None:
     node.workerinput["devemu_worker"] = next(_worker_numbers)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection(session: pytest.Session) -> None:
-    """Give way to another plugin's `device`. pytest takes the last that was loaded, and has no public way to choose."""
-    definitions = getattr(getattr(session, "_fixturemanager", None), "_arg2fixturedefs", {}).get("device")
-    if isinstance(definitions, list):
-        definitions.sort(key=lambda each: getattr(each.func, "__module__", None) != __name__)
-
-
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if config.getoption("devemu_asc"):
         from devemu.asc.runtime.config import Backend
@@ -155,10 +150,23 @@ def _worker_number(config: pytest.Config) -> int:
     return int(digits) if digits.isdecimal() else 0
 
 
-@pytest.fixture
-def device(devemu_device: Device) -> Device:
-    """A ready `devemu.Device`, as after power-on."""
-    return devemu_device
+class _ShortName:
+    """A plugin of its own, so that it can be left out where the name is taken."""
+
+    @pytest.fixture
+    def device(self, devemu_device: Device) -> Device:
+        """A ready `devemu.Device`, as after power-on."""
+        return devemu_device
+
+
+def _fixture_names(plugin: object) -> Iterator[str]:
+    for holder in (plugin, type(plugin)):
+        for name, value in getattr(holder, "__dict__", {}).items():
+            # A fixture is a marked function before pytest 8.4, and an object from then on.
+            if type(value).__name__ in ("function", "FixtureFunctionDefinition"):
+                marker = vars(value).get("_pytestfixturefunction") or vars(value).get("_fixture_function_marker")
+                if marker:
+                    yield getattr(marker, "name", None) or name
 
 
 @pytest.fixture

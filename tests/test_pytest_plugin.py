@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from devemu.engines.processes.pinning import cpu_quota, share_of
@@ -71,6 +72,36 @@ def test_the_option_parametrises_and_the_marker_overrides_it(pytester):
     assert pytester.runpytest_subprocess("--devemu-profile", "nothing").ret == pytest.ExitCode.USAGE_ERROR
 
 
+def test_workers_with_names_of_their_own_get_different_cpus(pytester):
+    pytester.makepyfile(
+        """
+        import devemu, pathlib
+        def test_it(device, worker_id):
+            cpus = {thread.host_cpu for thread in device.run(devemu.Graph()).threads}
+            pathlib.Path(__file__).with_name(worker_id).write_text(" ".join(map(str, cpus)))
+        """
+    )
+    options = ("--dist", "each", "--tx", "popen//id=alpha", "--tx", "popen//id=beta")
+    pytester.runpytest_subprocess(*options).assert_outcomes(passed=2)
+    alpha, beta = (set((pytester.path / name).read_text().split()) for name in ("alpha", "beta"))
+    assert alpha.isdisjoint(beta) == (len(psutil.Process().cpu_affinity()) > 1)
+
+
+@pytest.mark.parametrize(("module", "options"), [("conftest", ()), ("other", ("-p", "other"))])
+def test_any_other_device_fixture_wins(pytester, module, options):
+    pytester.makepyfile(
+        **{module: "import pytest\n@pytest.fixture(params=['cpu', 'cuda'])\ndef device(request): return request.param"},
+        test_it="""
+        def test_theirs(device):
+            assert device in ("cpu", "cuda")
+
+        def test_ours(devemu_device):
+            assert devemu_device.profile.name == "dav3510"
+        """,
+    )
+    pytester.runpytest_subprocess(*options, "--devemu-engine", "sim").assert_outcomes(passed=3)
+
+
 def test_workers_get_different_cpus_while_they_last():
     assert [share_of([0, 2, 4, 6, 1], worker, 2) for worker in range(2)] == [[0, 4, 1], [2, 6]]
     assert [share_of([4, 5], worker, 3) for worker in range(3)] == [[4], [5], [4]]
@@ -82,6 +113,8 @@ def test_workers_get_different_cpus_while_they_last():
         ("0::/ci/job", {"ci/cpu.max": "150000 100000", "ci/job/cpu.max": "max 100000"}, 2),
         ("0::/", {"cpu.max": "max 100000"}, None),
         ("3:cpu,cpuacct:/x", {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, 3),
+        ("3:cpuacct,cpu:/", {"cpu,cpuacct/cpu.cfs_quota_us": "200000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, 2),
+        ("3:cpuacct,cpu:/x", {"cpu/x/cpu.cfs_quota_us": "50000", "cpu/x/cpu.cfs_period_us": "100000"}, 1),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
     ],
 )

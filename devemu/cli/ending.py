@@ -20,7 +20,7 @@ def status_of_command() -> int:
         streams.flush()
     except KeyboardInterrupt:
         return _say("interrupted", 130)
-    except (Exception, SystemExit) as error:  # click and rich exit on a broken pipe
+    except (Exception, SystemExit) as error:
         reason = streams.failure_behind(error) or _refusal(error)
         if reason is None:
             raise

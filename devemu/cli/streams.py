@@ -38,6 +38,8 @@ def flush() -> None:
 
 def failure_behind(error: BaseException) -> HostLimitError | None:
     """Return the failure of a standard stream that led to an error, if one did."""
+    if isinstance(error, SystemExit):  # click and rich answer a broken pipe by exiting
+        error = OSError(errno.EPIPE, os.strerror(errno.EPIPE))
     for cause in causes(error):
         if isinstance(cause, OSError) and cause.filename is None:
             for descriptor in _NAMES:
