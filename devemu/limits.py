@@ -8,6 +8,7 @@ import errno
 import mmap
 import os
 import resource
+import select
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from importlib import import_module
 
 from devemu.findings import HostLimitError
 
+STREAM_NAMES = {1: "standard output", 2: "standard error"}
 SPARE_BYTES = 16 << 20
 """With less address space than this to spare, anything can fail."""
 _AMPLE_BYTES = 1 << 30
@@ -47,7 +49,7 @@ _PHRASES = {os.strerror(number): message for number, message in _MESSAGES.items(
 }
 
 
-def causes(error: BaseException) -> list[BaseException]:
+def _causes(error: BaseException) -> list[BaseException]:
     """List an error and those that led to it, the latest first."""
     chain = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and not any(earlier is each for each in chain):
@@ -57,16 +59,38 @@ def causes(error: BaseException) -> list[BaseException]:
 
 def limit_behind(error: BaseException) -> HostLimitError | None:
     """Return the limit that led to an error, if one did."""
-    for cause in causes(error):
+    for cause in _causes(error):
         if isinstance(cause, HostLimitError):
             return cause
         if isinstance(cause, MemoryError):
             return HostLimitError(_MEMORY)
+        if isinstance(cause, OSError) and cause.filename is None:
+            for descriptor in STREAM_NAMES:
+                if _fails_with(descriptor, cause.errno):
+                    return cannot_write(descriptor, cause)
         if isinstance(cause, OSError) and cause.errno in _MESSAGES:
             return HostLimitError(_MESSAGES[cause.errno])
         if _has_only_words(cause) and (limit := limit_named_in(str(cause))):
             return limit
     return None
+
+
+def cannot_write(descriptor: int, error: OSError) -> HostLimitError:
+    """Word the failure of a standard stream."""
+    return HostLimitError(f"cannot write to {STREAM_NAMES[descriptor]}: {error.strerror}")
+
+
+def _fails_with(descriptor: int, number: int | None) -> bool:
+    """Ask the stream, since the error does not say which file it came from."""
+    if number in (errno.EPIPE, errno.ECONNRESET):
+        poller = select.poll()
+        poller.register(descriptor, 0)  # errors and hang-ups are always reported
+        return bool(poller.poll(0))
+    try:
+        os.write(descriptor, b"")
+    except OSError as error:
+        return error.errno == number
+    return False
 
 
 def _has_only_words(error: BaseException) -> bool:

@@ -96,6 +96,18 @@ def test_a_standard_error_that_is_closed_or_full(shell, command, redirection):
     assert (done.returncode, "Traceback" in done.stdout) == (2, False)
 
 
+def test_a_policy_that_prints_to_an_unread_pipe_gets_no_verdict(tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "import devemu\nclass Loud(devemu.Policy):\n    def allocate(self, thread):\n        print('x')\n"
+    )
+    command = [sys.executable, "-m", "devemu", "explore", "--policy", "loud.py:Loud", "--cpus=4,5", "--schedulers=1"]
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as unread:
+        done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=unread)
+    assert (done.returncode, done.stdout) == (2, b"")
+
+
 def test_a_closed_input_harms_nothing(shell):
     assert shell("", "wide --leaves 1 <&-").returncode == 0
 

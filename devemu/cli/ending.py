@@ -1,5 +1,6 @@
 """Running a command, and turning however it ends into one message and an exit status."""
 
+import errno
 import io
 import os
 import resource
@@ -21,7 +22,7 @@ def status_of_command() -> int:
     except KeyboardInterrupt:
         return _say("interrupted", 130)
     except (Exception, SystemExit) as error:
-        reason = streams.failure_behind(error) or _refusal(error)
+        reason = _refusal(error)
         if reason is None:
             raise
         return _say(f"Error: {harmless(str(reason))}", 2)
@@ -60,8 +61,8 @@ def _refusal(error: BaseException) -> InputError | None:
     """Return what to tell the user in place of a traceback, or None for a fault of devemu's own."""
     if isinstance(error, InputError):
         return error
-    if isinstance(error, SystemExit):
-        return None
+    if isinstance(error, SystemExit):  # that is how click and rich answer a broken pipe
+        return limit_behind(OSError(errno.EPIPE, os.strerror(errno.EPIPE)))
     if limit := limit_behind(error):
         return limit
     try:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from devemu.cli import options, outputs, streams
+from devemu.cli import options, outputs
 from devemu.findings import DeviceError, Finding, HostLimitError, harmless
 from devemu.limits import limit_behind
 from devemu.texts import check_program
@@ -91,7 +91,7 @@ def _run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
         click.echo(ending.code, err=True)
         return 1
     except Exception as error:
-        if limit := streams.failure_behind(error) or limit_behind(error):
+        if limit := limit_behind(error):
             lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
             raise HostLimitError(f"{limit} (met at {script}:{lines[-1]})" if lines else str(limit)) from None
         account = traceback.TracebackException.from_exception(error)

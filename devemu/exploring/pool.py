@@ -37,14 +37,17 @@ def work() -> None:
         with naming_limits():
             answer = pickle.dumps(_do_job())
     except HostLimitError as limit:
-        answer = pickle.dumps(limit)
+        os.write(1, pickle.dumps(limit))
+        os._exit(0)  # a last flush of a standard error that is full would change the status
     sys.stdout.buffer.write(answer)
 
 
 def _do_job() -> object:
     function, argument = load_calls(None, sys.stdin.buffer.read())
     with redirect_stdout(sys.stderr):
-        return function(argument)
+        result = function(argument)
+        print(end="", flush=True)  # a failure to write must show here, not in the exit status
+    return result
 
 
 @naming_limits()
