@@ -73,6 +73,12 @@ def test_a_limit_on_the_compiler_is_no_fault_of_the_policy(shell, limit):
     assert_refused(shell(f"ulimit {limit}", f"explore --policy mine.cpp {ONE_SHAPE}"), f"ulimit {limit[:2]}")
 
 
+def test_a_limit_on_a_built_policy_is_no_fault_of_its_own(shell):
+    command = f"explore --policy mine.cpp {ONE_SHAPE}"
+    shell("", command)
+    assert_refused(shell("ulimit -f 0", command), "ulimit -f")
+
+
 def test_a_policy_that_only_mentions_a_limit_does_not_build(tmp_path):
     (tmp_path / "bad.cpp").write_text('static_assert(false, "out of memory");\n')
     done = cli("explore", "--policy", tmp_path / "bad.cpp")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import resource
 import signal
 import struct
 import subprocess
@@ -14,7 +15,8 @@ from typing import IO, NamedTuple
 
 import _devemu
 
-from devemu.limits import limit_named_in, naming_limits
+from devemu.findings import HostLimitError
+from devemu.limits import is_limited, limit_named_in, naming_limits
 
 HOOKS = ("describe", "enter", "allocate", "finish", "leave", "reset", "threads_for", "explain")
 CALLS = (
@@ -27,6 +29,7 @@ _RESUME = 255
 _NOT_LOADED = 127  # the dynamic loader's exit status
 _REQUEST, _ARGUMENTS, _REPLY = struct.Struct("=8Q"), struct.Struct("=40i"), struct.Struct("=36Q")
 _OUTPUT_KEPT = 4000
+_MOST_OUTPUT = 1 << 26  # as in runner/server.hpp
 _CPU_MICROSECONDS = 2_000_000
 
 
@@ -175,4 +178,7 @@ def _ask(
             process.end()
         if reply.stop.op is Op.SIGNAL and reply.stop.first == signal.SIGPROF:
             _has_looped.add(path)
+        has_filled_output = reply.stop.op is Op.SIGNAL and reply.stop.first == signal.SIGXFSZ
+        if has_filled_output and is_limited(resource.RLIMIT_FSIZE, below=_MOST_OUTPUT):
+            raise HostLimitError("the host allows no file for the policy's output. Raise `ulimit -f`")
         return reply
