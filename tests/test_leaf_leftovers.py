@@ -82,11 +82,24 @@ def test_a_leafs_processes_end_with_the_launch_and_the_callers_do_not(device, st
 @pytest.mark.parametrize("start", STARTERS)
 def test_they_end_with_a_launch_that_is_stopped_too(device, start):
     pid, graph = device.tensor([0]), devemu.Graph()
-    graph.add_wait(device.signal(), after=graph.add(lambda: pid.fill(start())))
+    graph.add(int, after=graph.add_wait(device.signal(), after=graph.add(lambda: pid.fill(start()))))
     submission = device.submit(graph)
     eventually(lambda: submission.done() or pid.numpy()[0])
     assert is_running(int(pid.numpy()[0]))
     device.reset()
+    assert not is_running(int(pid.numpy()[0]))
+
+
+@on_processes
+def test_a_leafs_process_lasts_while_any_leaf_runs(device, tmp_path):
+    """A scheduler stops its cores without waiting for the last leaves, so one worker can be through before another."""
+    pid, gate, graph = device.tensor([0]), Gate(tmp_path), devemu.Graph()
+    graph.add(gate.leaf, core="aic", after=graph.add(lambda: pid.fill(STARTERS[0]())))
+    submission = device.submit(graph, block_dim=1)
+    with gate.reached():
+        assert not submission.done(0.2)
+        assert is_running(int(pid.numpy()[0]))
+    submission.wait()
     assert not is_running(int(pid.numpy()[0]))
 
 

@@ -109,7 +109,7 @@ READS = [
     *("SCALE", "len(SEEN)", "helper.OFFSET", "offset()", "imported()", "globals()['SC' + 'ALE']", "read_cell()"),
     *("MODEL.value()", "MODEL.doubled", "Model.extra_or(-1)", "Base().value()", "SETTINGS.depth * SETTINGS.mode"),
     *("isinstance(MODEL, Base)", "cached(1)", "cached(2)", "cached(3)", "scaled(2).sum()", "GRID.T[::2].sum()"),
-    *("helper.TABLE['rows'][0].sum()", "len(os.environ.get('GENERATED', ''))", "len(os.listdir())"),
+    *("helper.TABLE['rows'][0].sum()", "len(os.environ.get('GENERATED', ''))", "len(os.getcwd())"),
 ]
 WRITES = [
     *("grow()", "helper.shift(2)", "add_to_cell(3)", "SEEN.append(0) or 0", "setattr(Base, 'bias', 9) or 0"),

@@ -256,6 +256,7 @@ class Launch(Record):
     lost_footprints = Word()
     schedule_length = Word()
     streams_left = Atomic()
+    cores_through = Atomic()
     turn = Atomic()
     schedule = Bytes(MAX_SCHEDULE)
     """The order in which the threads must take their steps, if one is being replayed."""

@@ -45,6 +45,7 @@ class Wait(IntEnum):
     TASK_POINTER = "the next device task's pointer"
     TASK_ID = "the next device task's id"
     WHOLE_TASK = "the end of one device task"
+    OTHER_CORES = "the other cores to finish, to end what its leaves have started"
 
     SYNCALL = "the other blocks at a barrier"
     CROSS_CORE_FLAG = "a cross-core flag"

@@ -11,6 +11,7 @@ from devemu.machine.events import Event, Noted, WroteHostArray
 from devemu.machine.footprints import FootprintLog, running_log
 from devemu.machine.interface import Actor
 from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
+from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.ctrl import run_ctrl
 from devemu.runtime.direct import run_blocks
@@ -122,13 +123,16 @@ class _CoreEntry:
         else:
             run_blocks(context, core)
         core.log.flush()
-        sandbox.leave()
-        if sandbox.lost_writes or sandbox.notes:
-            _report_sandbox(context)
+        if sandbox.leave():
+            _close_sandbox(context)
 
 
-def _report_sandbox(context: Context) -> None:
-    sandbox, actor = context.system.sandbox, context.actor
+def _close_sandbox(context: Context) -> None:
+    sandbox, actor, launch = context.system.sandbox, context.actor, context.launch
+    launch.cores_through.fetch_add(sandbox.cores)
+    if sandbox.has_helpers():
+        actor.wait_until((launch.aic + launch.aiv).__eq__, launch.cores_through, why=Wait.OTHER_CORES)
+    sandbox.close()
     events: list[Event] = [Noted(actor.id, actor.now(), text) for text in dict.fromkeys(sandbox.notes)]
     for lost in sandbox.lost_writes:
         events.append(WroteHostArray(actor.id, actor.now(), lost.suspects, lost.site, lost.arrays))

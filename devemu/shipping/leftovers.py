@@ -42,11 +42,17 @@ def _globals_to_come(thread: threading.Thread | None) -> Iterator[object]:
         yield getattr(getattr(function, "func", function), "__globals__", None)
 
 
-def children() -> set[int]:
-    """Those that this thread has started, and the orphans that the process has adopted."""
+def has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
+        return False
+    return True
+
+
+def children() -> set[int]:
+    """Those that this thread has started, and the orphans that the process has adopted."""
+    if not has_children():
         return set()
     try:
         return {int(pid) for task in {os.getpid(), threading.get_native_id()} for pid in _listed_children(task)}

@@ -1,7 +1,7 @@
 """Runs one process's leaves in their copy of the caller's program.
 
 A launch's life here: each of this process's cores calls `enter`, gets the calls of each device task from `calls`, gives
-each leaf to `run`, and calls `leave`. The copy is in force from the first `calls` to the last `leave`. The simulation
+each leaf to `run`, and calls `leave`. The copy is in force from the first `calls` to `close`. The simulation
 engine, which shares its process with the caller, also uses `suspend` and `resume` around each return to the caller.
 """
 
@@ -9,6 +9,7 @@ import gc
 import inspect
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -24,7 +25,7 @@ from devemu.machine.frames import definition_site
 from devemu.machine.interface import Memory
 from devemu.shipping.arrays import describe_array
 from devemu.shipping.baseline import Baseline
-from devemu.shipping.leftovers import stop_threads
+from devemu.shipping.leftovers import has_children, stop_threads
 from devemu.shipping.modules import Modules, Undo, running_modules
 from devemu.shipping.program import Program
 from devemu.shipping.surroundings import Surroundings
@@ -75,6 +76,8 @@ class Sandbox:
         self._undo: Undo = []
         self._copy: _Copy | None = None
         self._serial = self._cores_left = self._stopped_threads = 0
+        self.cores = 0
+        """How many of the launch's cores this process has."""
         self.leaves_running = 0
         self.notes: list[str] = []
         self.lost_writes: list[LostWrite] = []
@@ -83,13 +86,17 @@ class Sandbox:
     def enter(self, serial: int, cores: Callable[[], list[int]]) -> None:
         """`cores` gives the numbers of all the cores of the launch."""
         if serial != self._serial:
-            self._serial, self._cores_left = serial, sum(map(self.premises.has_core, cores()))
-            self._pid = os.getpid()
+            self._serial, self._pid = serial, os.getpid()
+            self.cores = self._cores_left = sum(map(self.premises.has_core, cores()))
 
-    def leave(self) -> None:
+    def leave(self) -> bool:
+        """Return whether this was the last of the process's cores, which must then `close`."""
         self._cores_left -= 1
-        if not self._cores_left:
-            self.close()
+        return not self._cores_left
+
+    def has_helpers(self) -> bool:
+        """Whether there may be threads or processes that another worker's leaves still rely on."""
+        return not self.premises.is_callers and (threading.active_count() > 1 or has_children())
 
     def calls(self, address: int, size: int) -> Any:
         if self._copy is None or self._copy.address != address or self._copy.calls is None:
