@@ -67,7 +67,7 @@ def test_the_end_of_a_try_or_a_with_is_no_polling_loop(device, tmp_path, stateme
     assert {each.kind for each in found} == {"core-race"}
 
 
-@pytest.mark.parametrize(("before", "after"), [("7", "9"), ("len('abcdefghij'[:7])", "len('abcdefghij'[:9])")])
+@pytest.mark.parametrize(("before", "after"), [("7", "9"), ("len(bytes(300)[:7])", "len(bytes(300)[:9])")])
 def test_a_kernel_whose_small_numbers_were_edited_runs_as_it_was_loaded(device, tmp_path, before, after):
     source = (
         "from devemu import asc\nfrom kernel_support import gm\n"
@@ -97,8 +97,10 @@ def test_states_merge_though_python_inlines_a_generator():
             self.count.fetch_add(1)
             return -1
 
-    inline, plain, unmerged = (
-        search(policy, "dav2201", 1, [[4, 5]], reduces=reduces).states
-        for policy, reduces in ((Inline, True), (Plain, True), (Plain, False))
-    )
+    class Unmergeable(Plain):
+        def allocate(self, thread):
+            self.opaque = object()
+            return super().allocate(thread)
+
+    inline, plain, unmerged = (search(each, "dav2201", 1, [[4, 5]]).states for each in (Inline, Plain, Unmergeable))
     assert inline == plain < unmerged
