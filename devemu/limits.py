@@ -107,12 +107,12 @@ def limit_named_in(words: str) -> HostLimitError | None:
     return next((HostLimitError(message) for phrase, message in _PHRASES.items() if phrase in words), None)
 
 
-def limit_met_by_device(error: BaseException) -> HostLimitError | None:
-    """Like `limit_behind`, for an error that may be a leaf's own: a leaf can ask for more memory than any host has."""
-    is_certain = isinstance(error, HostLimitError) or (
-        isinstance(error, MemoryError) and is_limited(resource.RLIMIT_AS)
+def limit_met_by_leaf(error: BaseException) -> HostLimitError | None:
+    """Like `limit_behind`, but a leaf can ask for more memory than any host has, or read an empty pipe."""
+    is_own = isinstance(error, BlockingIOError) or (
+        isinstance(error, MemoryError) and not is_limited(resource.RLIMIT_AS)
     )
-    return limit_behind(error) if is_certain else None
+    return None if is_own else limit_behind(error)
 
 
 def raise_if_limit(error: BaseException) -> None:

@@ -109,7 +109,8 @@ def _failures(evidence: Evidence) -> Iterator[Finding]:
         by_site[event.site].append(event)
     for first, *others in by_site.values():
         if first.kind == HOST_LIMIT:
-            yield Finding(HOST_LIMIT, first.summary)
+            met_by = "" if first.position is None else f" (in {evidence.describe_leaf(first.position)})"
+            yield Finding(HOST_LIMIT, first.summary + met_by)
             continue
         who = evidence.name(first.actor)
         if first.position is not None:

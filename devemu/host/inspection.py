@@ -15,6 +15,7 @@ from devemu.aicore.print_format import HEADER_SIZE, decode
 from devemu.engines.block import MEMFD_NAME, map_block
 from devemu.engines.processes.plan import BOOT_NAME
 from devemu.findings import InputError
+from devemu.limits import naming_limits, raise_if_limit
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, STAND_IN
 from devemu.machine.layout import NOT_YET, STREAM_DEPTH, DevStartArgs, Header, Program, RingHead
 from devemu.machine.records import CELL, Record, align
@@ -27,9 +28,11 @@ def live_devices() -> list[Facts]:
     """This user's."""
     devices = []
     for boot in _boot_processes():
-        with suppress(InputError, psutil.Error):
+        try:
             if boot.uids().real == os.getuid():
                 devices.append(_Block(boot).summary())
+        except (InputError, psutil.Error) as error:  # it has just ended
+            raise_if_limit(error)
     return devices
 
 
@@ -60,7 +63,7 @@ def _boot_processes() -> Iterator[psutil.Process]:
 
 
 def _open_block(pid: int) -> mmap.mmap:
-    with suppress(OSError):
+    with suppress(OSError), naming_limits():
         for link in Path(f"/proc/{pid}/fd").iterdir():
             if os.readlink(link).startswith(f"/memfd:{MEMFD_NAME}"):
                 with link.open("rb") as file:

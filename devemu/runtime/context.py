@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from devemu.aicore.rules import RuleError
 from devemu.findings import HOST_LIMIT, LogCode, Status
-from devemu.limits import limit_met_by_device
+from devemu.limits import limit_behind, limit_met_by_leaf
+from devemu.machine.actors import FIRST_CORE
 from devemu.machine.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.faults import Fault, Point, Role
 from devemu.machine.frames import show_site, users_frames
@@ -152,8 +153,8 @@ class Context:
         """Report what was caught, unless that has been done, and return the status for it."""
         if isinstance(error, AbortError):
             return error.status
-        if limit := limit_met_by_device(error):
-            self.record(Failed(self.actor.id, self.actor.now(), str(limit), site=str(limit), kind=HOST_LIMIT))
+        if limit := (limit_met_by_leaf if self.actor.id >= FIRST_CORE else limit_behind)(error):
+            self.record(Failed(self.actor.id, self.actor.now(), str(limit), "", str(limit), position, HOST_LIMIT))
             return Status.ERROR
         if isinstance(error, InjectedError):
             summary, trace, site = f"failed by the injected fault {error}", "", str(error)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from devemu.aicore.core import Core
 from devemu.findings import LogCode
-from devemu.limits import naming_limits
 from devemu.machine.faults import Point
 from devemu.machine.interface import Cell, Halted
 from devemu.machine.layout import DeviceTask, Mailbox
@@ -136,16 +135,14 @@ class LeafLoop:
             context.debug("DumpOperation", f"#core.operands: leaf {leaf}: {_operands(function, arguments)}")
         if folder:
             index = task.memory.array(task.address + task.indices, task.leaves)[leaf]
-            with naming_limits():
-                dump_tensors(folder, context.launch.round, index, arguments, "in")
+            dump_tensors(folder, context.launch.round, index, arguments, "in")
         if tracer:
             tracer.begin(position)
         context.system.sandbox.run(position, function, arguments)
         if tracer:
             tracer.end(position)
         if folder:
-            with naming_limits():
-                dump_tensors(folder, context.launch.round, index, arguments, "out")
+            dump_tensors(folder, context.launch.round, index, arguments, "out")
 
     def _fetch_task(self, mailbox: Mailbox) -> DeviceTask:
         wait_until, dispatch = self._context.actor.wait_until, self._registers.dispatch

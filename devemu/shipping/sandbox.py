@@ -20,7 +20,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from devemu.limits import naming_limits
 from devemu.machine.frames import definition_site
 from devemu.machine.interface import Memory
 from devemu.shipping.arrays import describe_array
@@ -101,10 +100,9 @@ class Sandbox:
     def calls(self, address: int, size: int) -> Any:
         if self._copy is None or self._copy.address != address or self._copy.calls is None:
             self._drop_copy()
-            with naming_limits():
-                program = Program(self._memory.bytes[address : address + size])
-                copy = self._copy = _Copy(program, address, Modules(program, self.premises.is_callers))
-                self.resume()
+            program = Program(self._memory.bytes[address : address + size])
+            copy = self._copy = _Copy(program, address, Modules(program, self.premises.is_callers))
+            self.resume()
             context = copy_context()
             context.run(running_modules.set, copy.modules)
             context.run(copy.load, self._memory)
