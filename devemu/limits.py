@@ -109,10 +109,9 @@ def limit_named_in(words: str) -> HostLimitError | None:
 
 def limit_met_by_leaf(error: BaseException) -> HostLimitError | None:
     """Like `limit_behind`, but a leaf can ask for more memory than any host has, or read an empty pipe."""
-    is_own = isinstance(error, BlockingIOError) or (
-        isinstance(error, MemoryError) and not is_limited(resource.RLIMIT_AS)
-    )
-    return None if is_own else limit_behind(error)
+    if isinstance(error, MemoryError) and not is_limited(resource.RLIMIT_AS):
+        return None
+    return None if isinstance(error, BlockingIOError) else limit_behind(error)
 
 
 def raise_if_limit(error: BaseException) -> None:

@@ -120,6 +120,18 @@ def test_a_leafs_thread_ends_with_the_launch(device):
     assert device.run(wide(50)).leaves == 50
 
 
+def test_a_leafs_timer_never_fires(device):
+    def leaf():
+        timer = threading.Timer(600, out.fill, (9,))
+        timer.start()
+        return os.getpid(), timer.native_id
+
+    out = device.tensor([0])
+    pid, thread = said(device, leaf)
+    eventually(lambda: not os.path.exists(f"/proc/{pid}/task/{thread}"))
+    assert out.numpy() == [0]
+
+
 def settings():
     return (
         os.umask(os.umask(0o22) and 0o22),

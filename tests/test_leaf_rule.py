@@ -1,14 +1,16 @@
 """A leaf sees the caller's program as it was at submit, and changes nothing of it but tensors."""
 
 import abc
-import collections
+import collections.abc
 import contextlib
 import dataclasses
 import enum
 import functools
+import gc
 import importlib
 import math
 import os
+import pathlib
 import pickle
 import random
 import sys
@@ -186,6 +188,7 @@ def test_every_way_to_a_module_leads_to_the_callers_state(device, write_module, 
         "class Db: pass\nDB = Db()\nDB.me, DB.to = DB, sqlite3.connect('')\ndef use(): return DB.to.total_changes + 1",
         "def use(link=sqlite3.connect(':memory:')): return link.total_changes + 1",
         "class Pair(ctypes.Structure):\n    _fields_ = [('a', ctypes.c_int)]\ndef use(): return Pair(1).a",
+        "CHAIN = None\nfor _ in range(2000): CHAIN = [CHAIN]\ndef use(): return 1",
         "LIBC = ctypes.CDLL(None)\ndef use(): return LIBC.abs(-1)",
     ],
 )
@@ -205,6 +208,13 @@ def test_a_module_is_run_again_only_for_what_a_leaf_uses_and_with_a_note(device,
         assert not device.run(chain(lambda: logged.N)).notes
         assert log.read_text() == "imported\n"
         assert "logged.LOG is a TextIOWrapper" in device.run(chain(lambda: logged.LOG.close())).notes[0]
+
+
+def test_a_module_that_its_package_imports_can_be_run_again(device, write_module):
+    write_module("layout.__init__", "from .core import use", load=False)
+    write_module("layout.config", "", load=False)
+    core = write_module("layout.core", "from . import config\nHELD = (n for n in [1])\ndef use(): return next(HELD)")
+    assert said(device, core.use) == 1
 
 
 def test_a_test_modules_own_lock_is_made_anew(device):
@@ -324,6 +334,118 @@ def test_each_kind_of_class_behaves_as_in_the_caller(device, look):
     assert said(device, look) == look()
 
 
+class Counted(float):
+    made = 0
+
+    def __new__(cls, thousands):
+        cls.made += 1
+        return super().__new__(cls, 1000 * thousands)
+
+
+class Tagged(np.ndarray):
+    pass
+
+
+class Delegating:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+class DetailedError(Exception):
+    def __init__(self, what, where):
+        super().__init__(f"{what} at {where}")
+        self.where = where
+
+
+@collections.abc.Sequence.register
+class Registered:
+    size: "typing.Any"
+
+
+@pytest.mark.parametrize(
+    ("value", "look"),
+    [
+        (Counted(2), lambda value: (value + 0, Counted.made)),
+        (np.ones(2).view(Tagged), lambda value: (value.tag, type(value).__name__)),
+        (Delegating([1, 1]), lambda value: value.count(1)),
+        (DetailedError("slip", 3), lambda value: (str(value), value.where)),
+        (
+            Registered(),
+            lambda value: (isinstance(value, collections.abc.Sequence), str(typing.get_type_hints(Registered))),
+        ),
+        (mock.create_autospec(lambda x: 0, return_value=8), lambda value: value(1)),
+    ],
+)
+def test_copying_an_object_runs_none_of_its_code(device, value, look):
+    if isinstance(value, Tagged):
+        value.tag = 8
+    assert said(device, lambda: look(value)) == look(value)
+
+
+def test_a_copy_does_not_clean_up_what_is_the_callers(device, tmp_path):
+    class Owner:
+        def __init__(self, path):
+            self.path = path
+            path.touch()
+
+        def __del__(self):
+            self.path.unlink()
+
+    owner = Owner(tmp_path / "kept")
+    assert said(device, lambda: Owner(tmp_path / "scratch") and owner.path.exists())
+    assert said(device, lambda: gc.collect() >= 0)
+    assert [each.name for each in tmp_path.iterdir()] == ["kept"]
+
+
+def test_patches_of_installed_classes_and_of_sys_modules_are_seen(device, monkeypatch):
+    def look():
+        import absent
+
+        return pathlib.PurePosixPath("a").is_absolute(), absent.answer()
+
+    monkeypatch.setattr(pathlib.PurePosixPath, "is_absolute", lambda self: True)
+    monkeypatch.setitem(sys.modules, "absent", mock.Mock(**{"answer.return_value": 2}))
+    with mock.patch("builtins.open", side_effect=AssertionError):
+        assert said(device, look) == (True, 2)
+
+
+def test_a_function_is_cached_once_for_leaves_that_change_nothing(device):
+    load, graph = functools.cache(lambda: print("loading")), devemu.Graph()
+    for _ in range(20):
+        graph.add(load, core="aic")
+    assert len(device.run(graph, block_dim=1).prints) == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "meddle"),
+    [
+        (lambda: {"pending": 1}, lambda it: it.__setitem__("done", it.pop("pending"))),
+        (lambda: np.random.RandomState(0), lambda it: it.randn()),
+        (lambda: np.random.default_rng(0), lambda it: it.spawn(1)[0].random()),
+        (lambda: [np.zeros(4)], lambda it: (it[0].shape, it[0].resize((2, 2), refcheck=False))),
+        (lambda: Planet.EARTH, lambda it: (it.mass, setattr(it, "mass", 0))),
+        (Model, lambda it: (type(it).__name__, setattr(it, "__class__", Holder))),
+        (lambda: None, lambda it: LOCK.acquire(blocking=False)),
+    ],
+)
+def test_the_next_leaf_does_not_see_a_subtle_change(device, make, meddle):
+    shared, graph = make(), devemu.Graph()
+    for _ in range(3):
+        graph.add(lambda: print(meddle(shared)), core="aic")
+    assert len({line.text for line in device.run(graph, block_dim=1).prints}) == 1
+
+
+@pytest.mark.parametrize("check", ["error", "warn", "off"])
+def test_a_write_to_a_tensor_is_never_taken_for_a_lost_one(boot, check):
+    device = boot(check=check)
+    out = device.tensor([0])
+    assert not device.run(chain(lambda: np.add(out, 1, out=out), lambda: np.add(out, 1, out=out))).findings
+    assert out.numpy() == [2]
+
+
 class Holder:
     def __init__(self, array):
         self.array = array
@@ -353,6 +475,8 @@ def write_first(arrays):
         lambda host: (functools.partial(np.add, 1, 2, out=host),),
         lambda host: (Holder(host).write,),
         lambda host: (lambda: np.random.default_rng().random(out=host),),
+        lambda host: (write_first, [np.zeros(3, "datetime64[s]")]),
+        lambda host: (functools.partial(np.zeros(2, [("a", int)])[0].__setitem__, "a"), 1),
         lambda host: (bytearray(2).__setitem__, 0, 1),
     ],
 )

@@ -2,10 +2,10 @@
 
 import _signal  # type: ignore[import-not-found]  # signal.getsignal is thirty times slower, for its enums
 import gc
+import io
 import os
 import resource
 import signal
-import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,7 +39,7 @@ def _set_signal_handlers(handlers: dict[int, Any]) -> None:
 
 def _umask() -> int:
     """os.umask would tell only by changing it, for every thread."""
-    with open("/proc/self/status", "rb", buffering=0) as status:
+    with io.FileIO("/proc/self/status") as status:  # users mock `open`
         return int(status.read(256).partition(b"Umask:")[2][:6] or b"22", 8)
 
 
@@ -62,7 +62,6 @@ _SETTINGS: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
     (signal_handlers, _set_signal_handlers),
     (partial(signal.pthread_sigmask, signal.SIG_BLOCK, ()), partial(signal.pthread_sigmask, signal.SIG_SETMASK)),
     (partial(os.sched_getaffinity, 0), partial(os.sched_setaffinity, 0)),
-    (sys.getrecursionlimit, sys.setrecursionlimit),
     (gc.isenabled, lambda was_enabled: gc.enable() if was_enabled else gc.disable()),
     (lambda: list(warnings.filters), _set_filters),
     *((partial(resource.getrlimit, limit), partial(resource.setrlimit, limit)) for limit in _LIMITS),

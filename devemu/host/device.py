@@ -28,6 +28,7 @@ from devemu.host.results import Result
 from devemu.host.schedules import parse_schedule
 from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Tensor
+from devemu.limits import naming_limits
 from devemu.machine.calls import Signal
 from devemu.machine.kernels import CheckMode
 from devemu.profile.loading import load_profile
@@ -81,6 +82,7 @@ class Device:
 
     _is_timed = False
 
+    @naming_limits()
     def __init__(
         self,
         profile: str | os.PathLike[str] | Profile = "dav3510",
@@ -341,7 +343,7 @@ def _collect(job: Job) -> Result:
     assert result
     for finding in result.findings:
         if finding.kind == HOST_LIMIT:
-            raise HostLimitError(finding.message)
+            raise HostLimitError(finding.message.partition("\n")[0])
     if not result.ok:
         raise DeviceError(result.findings, result)
     return result

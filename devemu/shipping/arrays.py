@@ -1,5 +1,6 @@
 """The host's arrays on the device. They are copies, so a write to one is lost, and has to be noticed."""
 
+import io
 import mmap
 import os
 import resource
@@ -62,8 +63,7 @@ class HostArrays:
         self._arrays.append((slot.offset, array))
         return array
 
-    def has(self, array: np.ndarray) -> bool:
-        owner: object = array.base
+    def is_buffer(self, owner: object) -> bool:
         return owner is self._bytes
 
     def undo_writes(self) -> list[np.ndarray]:
@@ -95,7 +95,7 @@ class HostArrays:
         first = np.frombuffer(self._bytes, np.uint8, 1).ctypes.data // mmap.PAGESIZE
         pages = -(-self.size // mmap.PAGESIZE)
         try:
-            with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+            with io.FileIO("/proc/self/pagemap") as pagemap:
                 flags = np.frombuffer(os.pread(pagemap.fileno(), 8 * pages, 8 * first), np.uint64, pages)
         except (OSError, ValueError):  # some sandboxes have none
             return np.arange(pages)
@@ -103,7 +103,7 @@ class HostArrays:
 
 
 def _copy_on_write(data: memoryview) -> mmap.mmap:
-    with open(_devemu.memfd_create("host-arrays"), "wb") as file:
+    with io.BufferedWriter(io.FileIO(_devemu.memfd_create("host-arrays"), "w")) as file:
         file.write(data)
         file.flush()
         return mmap.mmap(file.fileno(), len(data), access=mmap.ACCESS_COPY)

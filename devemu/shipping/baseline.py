@@ -7,36 +7,30 @@ import operator
 import pickle
 import random
 import sys
+import threading
 import types
-from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from devemu.shipping.caches import CacheCopy
 from devemu.shipping.program import Program
+from devemu.shipping.sources import is_python_class
 
 _UNCHANGING = {tuple, str, bytes, int, float, slice, frozenset, types.CodeType, types.BuiltinFunctionType}
-_EFFORT, _LEAST_EFFORT = 4_000_000, 400
-"""References to compare in a whole device task, which takes about a tenth of a second; and after any one leaf."""
+_CONTAINERS = (dict, list, set, deque, types.CellType)
+_EFFORT = 2_000_000
+"""References to compare in a whole device task, which takes some hundredths of a second."""
+_LEAST_EFFORT, _MOST_EFFORT = 600, 100_000
+"""The same after any one leaf."""
 _BYTES_PER_REFERENCE = 128
 _UNSET = object()
-
-
-@dataclass
-class _Holder:
-    """Something that a leaf can change, by changing what it refers to."""
-
-    container: object
-    restore: Callable[[], object]
-
-    def __post_init__(self) -> None:
-        self.referents = gc.get_referents(self.container)
-        self.effort = 1 + len(self.referents)
+_FORM = operator.attrgetter("shape", "flags.writeable")
 
 
 @dataclass
@@ -54,78 +48,146 @@ class _Value:
             self.effort += self.array.nbytes // _BYTES_PER_REFERENCE
 
 
-_Item = TypeVar("_Item", _Holder, _Value)
+class _References:
+    """What some objects referred to when this was made."""
 
+    def __init__(self, holders: list[Any]) -> None:
+        self._holders = holders
+        self._dicts = [each for each in holders if issubclass(type(each), dict)]
+        self._before = self._now()
 
-def _are_same(now: list[object], before: list[object]) -> bool:
-    return len(now) == len(before) and all(map(operator.is_, now, before))
+    def _now(self) -> list[object]:
+        references = gc.get_referents(*self._holders)
+        references += chain.from_iterable(map(dict.keys, self._dicts))  # the collector skips keys that are strings
+        return references
 
-
-class _Group:
-    def __init__(self, holders: list[_Holder], values: list[_Value]) -> None:
-        self._holders, self._values = holders, values
-        self._containers = [holder.container for holder in holders]
-        self._referents = gc.get_referents(*self._containers)
-
-    def restore(self, written: list[np.ndarray]) -> bool:
-        """Adds the arrays that had changed to `written`, and returns whether anything else had."""
-        has_changed = not _are_same(gc.get_referents(*self._containers), self._referents)
-        if has_changed:
-            for holder in self._holders:
-                if not _are_same(gc.get_referents(holder.container), holder.referents):
-                    holder.restore()
-                    holder.__post_init__()
-            self._referents = gc.get_referents(*self._containers)
-        for value in self._values:
-            if value.read() != value.first_read:
-                value.restore()
-                if value.array is None:
-                    has_changed = True
-                else:
-                    written.append(value.array)
-        return has_changed
+    def have_changed(self) -> bool:
+        now = self._now()
+        return len(now) != len(self._before) or not all(map(operator.is_, now, self._before))
 
 
 class Baseline:
-    """A look after every leaf costs as much as there is to look at, so a large program is partly looked at once."""
+    """A look after every leaf costs as much as there is to look at, so most of a large program is looked at once."""
 
     def __init__(self, program: Program, calls: object, leaves: int) -> None:
-        copies = set(map(id, program.definitions))
-        others = [each for each in program.objects if type(each) not in _UNCHANGING and each is not calls]
-        others = [each for each in others if id(each) not in copies and not _is_shared(each)]
-        holders = [holder for each in program.definitions for holder in _definition_holders(each)]
-        holders += sorted((holder for each in others for holder in _holders(each)), key=operator.attrgetter("effort"))
-        values = [*map(_cache_value, program.caches), *(value for each in others for value in _values(each, program))]
+        by_type: dict[type, list[Any]] = defaultdict(list)
+        for each in program.objects:
+            if type(each) not in _UNCHANGING and each is not calls:
+                by_type[type(each)].append(each)
+        values = [value for kind, objects in by_type.items() for value in _values(kind, objects, program)]
+        holders: list[Any] = []
+        if leaves > 1:
+            holders += chain.from_iterable(map(_holders_of_definition, program.definitions))
+            holders += sorted(chain.from_iterable(_holders(*item, program) for item in by_type.items()), key=_effort)
 
-        self._effort = max(_LEAST_EFFORT, _EFFORT // max(1, leaves))
-        (near_holders, far_holders), (near_values, far_values) = self._divide(holders), self._divide(values)
-        self.after_each_leaf, self.after_all = _Group(near_holders, near_values), _Group(far_holders, far_values)
+        effort = min(max(_EFFORT // max(1, leaves), _LEAST_EFFORT), _MOST_EFFORT)
+        near: list[Any] = []
+        while len(near) < len(holders) and _effort(holders[len(near)]) <= effort:
+            near.append(holders[len(near)])
+            effort -= _effort(near[-1])
+        self._near_values: list[_Value] = []
+        self._far_values: list[_Value] = []
+        for value in values:
+            is_near = value.effort <= effort or leaves == 1
+            (self._near_values if is_near else self._far_values).append(value)
+            effort -= value.effort if is_near else 0
 
-    def _divide(self, items: list[_Item]) -> tuple[list[_Item], list[_Item]]:
-        """Into those that the effort left for each leaf covers, and the rest."""
-        covered, rest = [], []
-        for item in items:
-            if item.effort <= self._effort:
-                self._effort -= item.effort
-                covered.append(item)
-            else:
-                rest.append(item)
-        return covered, rest
+        classes = {id(_class_dict(each)): each for each in program.definitions if isinstance(each, type)}
+        self._holders = near
+        self._restorers = [_restorer(each, classes.get(id(each))) for each in near]
+        self._each = [_References([each]) for each in near]
+        self._near, self._far = _References(near), _References(holders[len(near) :])
+
+    def restore(self, written: list[np.ndarray]) -> bool:
+        """After a leaf. Adds the arrays that had changed to `written`, and returns whether anything had."""
+        has_changed = self._near.have_changed()
+        if has_changed:
+            for at, references in enumerate(self._each):
+                if references.have_changed():
+                    self._restorers[at]()
+                    self._each[at] = _References([self._holders[at]])
+            self._near = _References(self._holders)
+        for value in self._near_values:
+            if value.read() != value.first_read:
+                value.restore()
+                has_changed = True
+                if value.array is not None:
+                    written.append(value.array)
+        return has_changed
+
+    def rest_has_changed(self, written: list[np.ndarray]) -> bool:
+        """After the last leaf: the same for what `restore` does not cover."""
+        changed = [value for value in self._far_values if value.read() != value.first_read]
+        written += (value.array for value in changed if value.array is not None)
+        return bool(changed) or self._far.have_changed()
 
 
-def _is_shared(value: object) -> bool:
-    """It was found by its name, or is the emulator's own."""
-    kind = type(value)
-    is_ours = kind.__module__.startswith("devemu.")
-    return is_ours or issubclass(kind, type | types.ModuleType | types.FunctionType | enum.Enum)
+def _effort(holder: Any) -> int:
+    return 4 + 2 * len(holder) if type(holder) in (dict, list, set, deque, OrderedDict, defaultdict) else 16
 
 
-def _definition_holders(definition: Any) -> Iterator[_Holder]:
-    if not isinstance(definition, type):
-        yield _dict_holder(vars(definition))
-        return
-    (namespace,) = gc.get_referents(vars(definition))
-    yield _Holder(namespace, partial(_restore_class, definition, namespace.copy()))
+def _class_dict(cls: type) -> dict[str, object]:
+    namespace: dict[str, object] = gc.get_referents(vars(cls))[0]
+    return namespace
+
+
+def _holders_of_definition(definition: Any) -> list[object]:
+    if isinstance(definition, type):
+        return [_class_dict(definition)]
+    has_defaults = isinstance(definition, types.FunctionType) and definition.__defaults__
+    return [vars(definition), definition] if has_defaults else [vars(definition)]
+
+
+def _holders(kind: type, objects: list[Any], program: Program) -> Iterable[object]:
+    """The objects of one type that a leaf can change, by changing what they refer to."""
+    if kind in _CONTAINERS:
+        return objects
+    if issubclass(kind, type | types.ModuleType | types.FunctionType) or kind.__module__.startswith("devemu."):
+        return ()  # those that are copies are among the definitions
+    is_copy = any(kind is each for each in program.definitions)
+    if issubclass(kind, enum.Enum) and not is_copy:
+        return ()
+    holders = objects if is_copy or issubclass(kind, _CONTAINERS) or hasattr(kind, "__slots__") else []
+    with suppress(AttributeError):
+        return [*(object.__getattribute__(each, "__dict__") for each in objects), *holders]
+    return holders
+
+
+def _restorer(holder: Any, cls: type | None) -> Callable[[], None]:
+    """`cls` is the class whose dict it is, if any."""
+    kind = type(holder)
+    steps: list[Callable[[], object]] = []
+    if cls:
+        steps.append(partial(_restore_class, cls, holder.copy()))
+    elif issubclass(kind, OrderedDict):
+        steps.append(partial(OrderedDict.clear, holder))
+        steps += (partial(OrderedDict.__setitem__, holder, *item) for item in OrderedDict.items(holder))
+    elif issubclass(kind, dict):
+        steps += [partial(dict.clear, holder), partial(dict.update, holder, list(dict.items(holder)))]
+    elif kind is types.FunctionType:
+        steps.append(partial(setattr, holder, "__defaults__", holder.__defaults__))
+    elif kind is types.CellType:
+        contents = vars(kind)["cell_contents"]
+        steps.append(partial(_restore_slot, contents, holder, _read(contents, holder)))
+    for base, fill in ((list, list.extend), (set, set.update), (deque, deque.extend)):
+        if issubclass(kind, base):
+            steps += [partial(base.clear, holder), partial(fill, holder, list(base.__iter__(holder)))]
+    if is_python_class(kind):
+        steps.insert(0, partial(_restore_type, holder, kind))
+        for slot in (each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).values()):
+            if type(slot) is types.MemberDescriptorType:
+                steps.append(partial(_restore_slot, slot, holder, _read(slot, holder)))
+
+    def restore() -> None:
+        for step in steps:
+            step()
+
+    return restore
+
+
+def _restore_type(instance: object, kind: type) -> None:
+    if type(instance) is not kind:
+        object.__setattr__(instance, "__class__", kind)
 
 
 def _restore_class(cls: type, saved: dict[str, object]) -> None:
@@ -136,73 +198,55 @@ def _restore_class(cls: type, saved: dict[str, object]) -> None:
             type.__setattr__(cls, name, value)
 
 
-def _refill(container: Any, clear: Callable[[Any], None], fill: Callable[[Any, Any], None], saved: object) -> None:
-    clear(container)
-    fill(container, saved)
-
-
-def _dict_holder(container: dict[Any, Any]) -> _Holder:
-    return _Holder(container, partial(_refill, container, dict.clear, dict.update, dict.copy(container)))
-
-
-def _holders(value: Any) -> Iterator[_Holder]:
-    kind = type(value)
-    if kind is types.CellType:
-        with suppress(ValueError):
-            yield _Holder(value, partial(setattr, value, "cell_contents", value.cell_contents))
-    elif issubclass(kind, OrderedDict):
-        yield _Holder(value, partial(_refill, value, OrderedDict.clear, _fill_ordered, list(OrderedDict.items(value))))
-    elif issubclass(kind, dict):
-        yield _dict_holder(value)
-    for base, fill in ((list, list.extend), (set, set.update), (deque, deque.extend)):
-        if issubclass(kind, base):
-            yield _Holder(value, partial(_refill, value, base.clear, fill, list(base.__iter__(value))))
-    if kind.__dictoffset__ and not issubclass(kind, np.ndarray):
-        with suppress(AttributeError):
-            yield _dict_holder(object.__getattribute__(value, "__dict__"))
-    if hasattr(kind, "__slots__"):
-        own = (each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).values())
-        if slots := {each: _read_slot(each, value) for each in own if type(each) is types.MemberDescriptorType}:
-            yield _Holder(value, partial(_restore_slots, value, slots))
-
-
-def _fill_ordered(container: "OrderedDict[Any, Any]", items: list[tuple[Any, Any]]) -> None:
-    for key, value in items:
-        OrderedDict.__setitem__(container, key, value)
-
-
-def _read_slot(slot: types.MemberDescriptorType, owner: object) -> object:
+def _read(slot: Any, owner: object) -> object:
     try:
         return slot.__get__(owner)
-    except AttributeError:
+    except (AttributeError, ValueError):
         return _UNSET
 
 
-def _restore_slots(owner: object, saved: dict[types.MemberDescriptorType, object]) -> None:
-    for slot, value in saved.items():
-        if _read_slot(slot, owner) is not value:
-            slot.__delete__(owner) if value is _UNSET else slot.__set__(owner, value)
+def _restore_slot(slot: Any, owner: object, value: object) -> None:
+    if _read(slot, owner) is value:
+        return
+    if value is _UNSET:
+        slot.__delete__(owner)
+    else:
+        slot.__set__(owner, value)
 
 
-def _values(value: Any, program: Program) -> Iterator[_Value]:
-    kind = type(value)
-    generators, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+def _values(kind: Any, objects: list[Any], program: Program) -> Iterator[_Value]:
+    chance, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    generators = (chance.BitGenerator, chance.RandomState, chance.SeedSequence) if chance else ()
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
-        yield _Value(value.getstate, partial(value.setstate, value.getstate()))
-    elif generators and issubclass(kind, generators.BitGenerator):
-        yield _Value(lambda: pickle.dumps(value.state), partial(setattr, value, "state", value.state))
+        yield from (_Value(each.getstate, partial(each.setstate, each.getstate())) for each in objects)
+    elif issubclass(kind, generators):
+        for each in objects:
+            yield _Value(partial(_pickled_state, each), partial(each.__setstate__, each.__reduce__()[2]), effort=200)
+    elif kind is type(threading.Lock()):
+        yield from (_Value(each.locked, each.release, effort=4) for each in objects)
     elif kind in (bytearray, array.array):
-        restore = partial(operator.setitem, value, slice(None), value[:])
-        yield _Value(partial(bytes, value), restore, np.array(memoryview(value)))
+        for each in objects:
+            restore = partial(operator.setitem, each, slice(None), each[:])
+            yield _Value(partial(bytes, each), restore, np.array(memoryview(each)))
     elif torch and issubclass(kind, torch.Tensor):
-        with suppress(TypeError, RuntimeError):  # numpy has no view of it
-            yield _array_value(value.detach().numpy())
-    elif issubclass(kind, np.ndarray) and value.size and value.flags.writeable and not program.arrays.has(value):
-        yield _array_value(np.ndarray.view(value, np.ndarray))
+        for each in objects:
+            with suppress(TypeError, RuntimeError):  # numpy has no view of it
+                yield _array_value(each.detach().numpy())
+    elif issubclass(kind, np.ndarray):
+        for each in objects:
+            if program.label.reshapes_arrays:
+                yield _Value(partial(_FORM, each), partial(_restore_form, each, *_FORM(each)), effort=10)
+            if each.size and each.flags.writeable and not program.has_memory_of(each):
+                yield _array_value(np.ndarray.view(each, np.ndarray))
 
 
-def _cache_value(cache: CacheCopy) -> _Value:
-    return _Value(cache.additions, partial(cache.fill, cache.entries), effort=20 * (1 + len(cache.entries)))
+def _restore_form(array: np.ndarray, shape: tuple[int, ...], is_writeable: bool) -> None:
+    array.flags.writeable = is_writeable
+    array.resize(shape, refcheck=False)
+
+
+def _pickled_state(generator: Any) -> bytes:
+    return pickle.dumps(generator.__reduce__()[2])
 
 
 def _array_value(view: np.ndarray) -> _Value:

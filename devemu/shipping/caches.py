@@ -57,10 +57,10 @@ class CacheCopy:
             self.cached(*arguments, **dict(keywords))
         self._answer = self.cached.__wrapped__
 
-    def additions(self) -> tuple[int, int]:
-        """It differs once the cache has other entries."""
+    def has_lost_entries(self) -> bool:
+        """Whether some that it came with may have been cleared or pushed out."""
         counts = self.cached.cache_info()
-        return counts.misses, counts.currsize
+        return bool(self.entries) and (counts.currsize != counts.misses or counts.currsize < len(self.entries))
 
 
 def _give(result: object, /, *arguments: object, **keywords: object) -> object:

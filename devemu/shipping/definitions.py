@@ -5,10 +5,15 @@ unpickles a class into the one that the process has already, which in the caller
 """
 
 import abc
+import collections.abc
+import copyreg
 import dataclasses
 import enum
 import functools
 import inspect
+import marshal
+import numbers
+import operator
 import os
 import sys
 import types
@@ -18,15 +23,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from devemu.shipping import program
-from devemu.shipping.sources import is_found_by_name
+from devemu.shipping.sources import is_copied_class, is_found_by_name, is_python_class
 
 Reduction = tuple[Any, ...]
 """As `__reduce__` returns it."""
+ReducerFor = Callable[[type], Callable[[Any], Reduction | None]]
 
 _MADE_WITH_CLASS = ("__module__", "__slots__", "__doc__")
 _REMADE = {*_MADE_WITH_CLASS, "_abc_impl", "__annotate_func__", "__annotate__", "__annotations_cache__"}
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_PICKLING_HOOKS = {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs_ex__"}
+_STANDARD_INTERFACES = [
+    each for module in (collections.abc, numbers) for each in vars(module).values() if isinstance(each, abc.ABCMeta)
+]
 _TYPE_VARIABLES = (typing.TypeVar, typing.ParamSpec, typing.TypeVarTuple)
 _NAMED_TYPES = (*_TYPE_VARIABLES, typing.NewType, getattr(typing, "TypeAliasType", typing.NewType))
 """Parts of annotations that pickle would look up by name."""
@@ -53,10 +64,6 @@ def built(make: Callable[..., object], arguments: tuple[object, ...], *steps: St
     return make, arguments, steps, None, None, program.first
 
 
-def is_python_class(cls: type) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
-
-
 def _annotations(owner: Any) -> dict[str, object]:
     if sys.version_info >= (3, 14):
         import annotationlib
@@ -76,7 +83,7 @@ def cell_values(function: types.FunctionType) -> dict[int, object]:
     return values
 
 
-def reduce_cell(cell: types.CellType) -> Reduction:
+def _reduce_cell(cell: types.CellType) -> Reduction:
     try:
         contents = (("cell_contents", cell.cell_contents),)
     except ValueError:
@@ -108,6 +115,11 @@ def class_attributes(cls: type) -> dict[str, object]:
     }
 
 
+def _registered(interface: type) -> list[type]:
+    classes = (reference() for reference in abc._get_dump(interface)[0])  # type: ignore[attr-defined]
+    return [each for each in classes if each is not None]
+
+
 def reduce_class(cls: type, *first_steps: Step) -> Reduction:
     own, attributes = vars(cls), class_attributes(cls)
     header = {name: own[name] for name in _MADE_WITH_CLASS if name in own} | {"__qualname__": cls.__qualname__}
@@ -120,13 +132,14 @@ def reduce_class(cls: type, *first_steps: Step) -> Reduction:
     ordered = sorted(attributes.items(), key=lambda item: not hasattr(type(item[1]), "__get__"))
     steps = [Step(program.set_class_attribute, cls, name, value) for name, value in ordered]
     if isinstance(cls, abc.ABCMeta):
-        registered = (reference() for reference in abc._get_dump(cls)[0])  # type: ignore[attr-defined]
-        steps += [Step(abc.ABCMeta.register, cls, each) for each in registered if each]
+        steps += [Step(abc.ABCMeta.register, cls, each) for each in _registered(cls)]
+    interfaces = (each for each in _STANDARD_INTERFACES if any(known is cls for known in _registered(each)))
+    steps += [Step(abc.ABCMeta.register, each, cls) for each in interfaces]
     bases = () if typing.is_typeddict(cls) else cls.__bases__
     return built(program.new_class, (type(cls), cls.__name__, bases, tuple(header.items())), *first_steps, *steps)
 
 
-def reduce_member(member: enum.Enum) -> Reduction:
+def _reduce_member(member: enum.Enum) -> Reduction:
     """Of an enumeration that is copied, and so is made without members."""
     base: Any = next(each for each in type(member).__mro__ if not is_python_class(each))
     arguments = ()
@@ -135,7 +148,42 @@ def reduce_member(member: enum.Enum) -> Reduction:
     elif base is not object:
         arguments = base.__reduce__(member)[1]
     attributes = tuple(vars(member).items())
-    return program.new_member, (type(member), base, arguments), attributes, None, None, program.set_instance_dict
+    return program.new_instance, (type(member), base, arguments), attributes, None, None, program.set_instance_dict
+
+
+def _pickle_would_run_users_code(cls: type) -> bool:
+    """Whether rebuilding an instance would call methods that were not written for that, and so change it."""
+    own = {name for base in cls.__mro__ if is_copied_class(base) for name in vars(base)}
+    if cls.__module__ == "unittest.mock" and hasattr(cls, "__getattr__"):  # it answers anything, even for its class
+        return True
+    hooks = {"__new__", "__getattr__", "__setattr__", *(["__init__"] if issubclass(cls, BaseException) else [])}
+    return own.isdisjoint(_PICKLING_HOOKS) and not own.isdisjoint(hooks)
+
+
+def _reduce_instance(value: Any) -> Reduction | None:
+    """As pickle would, but past the methods of the classes that are copied."""
+    kind = type(value)
+    make, arguments, state, list_items, dict_items = (*value.__reduce_ex__(5), None, None, None)[:5]
+    base: Any = next(each for each in kind.__mro__ if not is_copied_class(each) and "__new__" in vars(each))
+    if make is copyreg.__newobj__:  # type: ignore[attr-defined]
+        arguments = base.__getnewargs__(value) if hasattr(base, "__getnewargs__") else ()
+    elif make is not kind or not issubclass(kind, BaseException):
+        return None
+    setter = None if hasattr(kind, "__setstate__") else program.set_instance_state
+    return program.new_instance, (kind, base, arguments), state, list_items, dict_items, setter
+
+
+def _reduce_array(value: Any) -> Reduction | None:
+    """For a subclass or a record: as a view of a plain array, in which a write is noticed."""
+    kind: Any = type(value)
+    if kind is np.void:
+        return (operator.getitem, (np.array(value), ())) if value.dtype.names else None
+    masked = sys.modules.get("numpy.ma")
+    if kind.__reduce__ is not np.ndarray.__reduce__ and not (masked and kind is masked.MaskedArray):
+        return None
+    attributes = () if kind is np.memmap else tuple(getattr(value, "__dict__", {}).items())
+    plain = np.ndarray.view(value, np.ndarray)
+    return program.view_as, (plain, kind), attributes or None, None, None, program.set_instance_dict
 
 
 def _reduce_named_type(value: Any) -> Reduction:
@@ -161,3 +209,16 @@ def reduce_standard(value: Any) -> Reduction | None:
     if kind in _NAMED_TYPES and not is_found_by_name(value):
         return _reduce_named_type(value)
     return _BY_IDENTITY.get(id(value))
+
+
+def reducer_for(kind: type) -> Callable[[Any], Reduction | None]:
+    """For the instances of a type. Where it gives None, pickle's own way will do."""
+    if kind is types.CodeType:  # cloudpickle would drop the file's name, which tracebacks need
+        return lambda code: (marshal.loads, (marshal.dumps(code),))
+    if kind is types.CellType:
+        return _reduce_cell
+    if kind is np.void or (issubclass(kind, np.ndarray) and kind is not np.ndarray):
+        return _reduce_array
+    if issubclass(kind, enum.Enum) and not is_found_by_name(kind):
+        return _reduce_member
+    return _reduce_instance if _pickle_would_run_users_code(kind) else reduce_standard

@@ -1,12 +1,13 @@
 """Ends the threads and processes that leaves have started."""
 
 import ctypes
+import io
 import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import psutil
@@ -17,16 +18,17 @@ def raise_in_thread(ident: int, kind: type[BaseException]) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(kind))
 
 
-def stop_threads(namespaces: set[int]) -> int:
-    """Stop those that run, or are about to run, code with one of these globals, by id. Return their number."""
+def stop_threads(identities: Callable[[], set[int]]) -> int:
+    """Stop those that run, or are about to run, with any of these objects or globals. Return their number."""
     frames = sys._current_frames()
     del frames[threading.get_ident()]
+    known = identities() if frames else set()
     threads = {thread.ident: thread for thread in threading.enumerate()}
     stopped = 0
     for ident, innermost in frames.items():
         thread = threads.get(ident)
         running = [frame.f_globals for frame, _ in traceback.walk_stack(innermost)]
-        if not namespaces.isdisjoint(map(id, (*running, *_globals_to_come(thread)))):
+        if not known.isdisjoint(map(id, (*running, *_work_to_come(thread)))):
             if isinstance(thread, threading.Timer):
                 thread.cancel()
             if thread:  # pytest's hook would report even this exception
@@ -36,10 +38,14 @@ def stop_threads(namespaces: set[int]) -> int:
     return stopped
 
 
-def _globals_to_come(thread: threading.Thread | None) -> Iterator[object]:
+def _work_to_come(thread: threading.Thread | None) -> Iterator[object]:
     for name in ("run", "_target", "function"):
         function = getattr(thread, name, None)
         yield getattr(getattr(function, "func", function), "__globals__", None)
+        yield getattr(function, "__self__", None)
+    for name in ("_args", "args"):
+        if isinstance(arguments := getattr(thread, name, None), tuple | list):
+            yield from arguments
 
 
 def has_children() -> bool:
@@ -61,7 +67,7 @@ def children() -> set[int]:
 
 
 def _listed_children(task: int) -> list[bytes]:
-    with open(f"/proc/self/task/{task}/children", "rb", buffering=0) as listing:
+    with io.FileIO(f"/proc/self/task/{task}/children") as listing:
         return listing.readall().split()
 
 

@@ -85,13 +85,19 @@ class Modules:
             if present is None:
                 undo.append(functools.partial(sys.modules.pop, name, None))
                 sys.modules[name] = copy
-            elif present is not copy and isinstance(present, ModuleType):
+            elif present is not copy and self._has_other_threads and isinstance(present, ModuleType):
                 self._redirect(present, copy, undo)
+            elif present is not copy:
+                undo.append(functools.partial(sys.modules.__setitem__, name, present))
+                sys.modules[name] = copy
         for module, names in self._program.mentioned.items():
             namespace = namespace_of(module)
             undo.append(functools.partial(_restore, namespace, {name: namespace.get(name, _ABSENT) for name in names}))
         for (module, name), value in self._program.patches.items():
             namespace_of(module)[name] = value
+        for (cls, name), value in self._program.class_patches.items():
+            undo.append(functools.partial(_restore_class, cls, name, vars(cls).get(name, _ABSENT)))
+            type.__setattr__(cls, name, value)
 
     def _redirect(self, module: ModuleType, copy: ModuleType, undo: Undo) -> None:
         plain = type(module).__base__ if "users" in vars(type(module)) else type(module)
@@ -116,3 +122,10 @@ def _restore(namespace: dict[str, object], saved: dict[str, object]) -> None:
             namespace[name] = value
         elif not isinstance(namespace.get(name), ModuleType):  # a submodule that has been imported stays
             namespace.pop(name, None)
+
+
+def _restore_class(cls: type, name: str, saved: object) -> None:
+    if saved is not _ABSENT:
+        type.__setattr__(cls, name, saved)
+    elif name in vars(cls):
+        type.__delattr__(cls, name)

@@ -2,11 +2,9 @@
 
 import builtins
 import dataclasses
-import enum
 import functools
 import importlib.util
 import io
-import marshal
 import operator
 import os
 import pickle
@@ -16,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib import import_module
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import cloudpickle
@@ -28,7 +26,14 @@ from devemu.shipping.caches import CacheCopy, CachedFunction, cached_entries
 from devemu.shipping.definitions import Reduction, Step, built
 from devemu.shipping.program import Attributes
 from devemu.shipping.reach import Reach, reach_of
-from devemu.shipping.sources import can_run_again, is_found_by_name, is_users, is_users_source, namespace_of
+from devemu.shipping.sources import (
+    can_run_again,
+    is_found_by_name,
+    is_python_class,
+    is_users,
+    is_users_source,
+    namespace_of,
+)
 from devemu.shipping.surroundings import Surroundings
 from devemu.shipping.uncopyable import Survey
 
@@ -55,7 +60,7 @@ class _Namespace:
     """Some functions' globals. It pickles as an empty module, which those functions then fill."""
 
     def __init__(self, values: dict[str, Any], survey: Survey | None) -> None:
-        self._original = values
+        self.original = values
         self.name = str(values.get("__name__"))
         self.is_registered = namespace_of(sys.modules.get(self.name)) is values
         self.file = values["__file__"] if self.is_registered and can_run_again(values) else None
@@ -64,9 +69,9 @@ class _Namespace:
         self.is_whole = False
 
     def __reduce__(self) -> Reduction:
-        header = [(name, self._original[name]) for name in _HEADER if name in self._original]
-        if "__path__" in self._original:
-            header.append(("__path__", list(self._original["__path__"])))
+        header = [(name, self.original[name]) for name in _HEADER if name in self.original]
+        if "__path__" in self.original:
+            header.append(("__path__", list(self.original["__path__"])))
         names, uncopyable = tuple(self.values), tuple(self.uncopyable.items())
         return program.new_module, (tuple(header), self.is_registered, self.file, names, uncopyable)
 
@@ -87,9 +92,12 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self._namespaces: dict[int, _Namespace] = {}
         self._classes: list[type] = []
         self._words: set[str] = set()
+        self._reshapes_arrays = False
+        self._reducer_for: definitions.ReducerFor = functools.cache(definitions.reducer_for)
+        self._extras: list[object] = []
         self._wanted_whole: list[dict[str, Any]] = []
-        self._mentioned: dict[types.ModuleType, set[str]] = defaultdict(set)
-        self._unsent_mentions: dict[types.ModuleType, set[str]] = defaultdict(set)
+        self._mentioned: dict[Any, set[str]] = defaultdict(set)
+        self._unsent_mentions: dict[Any, set[str]] = defaultdict(set)
 
     def pack(self, payload: object) -> Shipment:
         self.dump(payload)
@@ -97,7 +105,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         while extras := self._take_extras():
             self.dump(extras)
             pickles += 1
-        label = pickle.dumps(program.Label(os.getpid(), Surroundings.for_device(), pickles))
+        label = pickle.dumps(program.Label(os.getpid(), Surroundings.for_device(), self._reshapes_arrays, pickles))
         sizes = program.SIZES.pack(len(label), self._output.tell())
         data = b"".join([sizes, label, self._output.getvalue(), *self._arrays.pieces])
         return Shipment(data, self._residents, self._notes)
@@ -123,23 +131,16 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if on_device := self._reduce_resident(value):
             self._residents.append(value)
             return on_device
-        return self._reduce_other(value)
-
-    def _reduce_other(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is types.CodeType:  # cloudpickle would drop the file's name, which tracebacks need
-            return marshal.loads, (marshal.dumps(value),)
-        if kind is types.CellType:
-            return definitions.reduce_cell(value)
         if kind is CachedFunction and not is_found_by_name(value):
             return self._reduce_cached(value)
-        if issubclass(kind, enum.Enum) and not is_found_by_name(kind):
-            return definitions.reduce_member(value)
-        return definitions.reduce_standard(value) or NotImplemented
+        return self._reducer_for(kind)(value) or NotImplemented
 
     def _namespace(self, values: dict[str, Any]) -> _Namespace:
         if id(values) not in self._namespaces:
-            self._namespaces[id(values)] = _Namespace(values, self._survey if self._may_leave_out else None)
+            namespace = self._namespaces[id(values)] = _Namespace(values, self._survey if self._may_leave_out else None)
+            if namespace.uncopyable and namespace.file:  # running it again would import its packages
+                packages = accumulate(namespace.name.split(".")[:-1], "{}.{}".format)
+                self._wanted_whole += (namespace_of(sys.modules[name]) for name in packages if name in sys.modules)
         return self._namespaces[id(values)]
 
     def _set_globals(self, namespace: _Namespace, names: Iterable[str], are_needed: bool) -> list[Step]:
@@ -163,7 +164,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def _reduce_class(self, cls: type) -> Any:
         if is_found_by_name(cls):
             return NotImplemented
-        if not definitions.is_python_class(cls):
+        if not is_python_class(cls):
             return definitions.reduce_standard(cls) or NotImplemented
         home = sys.modules.get(cls.__module__)
         self._classes.append(cls)
@@ -207,6 +208,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         """Note what the function can reach besides its globals."""
         names = function.__globals__
         self._words |= reach.words
+        self._reshapes_arrays |= reach.reshapes_arrays
         held = [*map(names.get, reach.globals), *definitions.cell_values(function).values(), builtins]
         sees_any_module = reach.sees_any_module
         for name in _imported_names(reach, names.get("__package__")):
@@ -214,8 +216,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
                 sees_any_module = sees_any_module or _is_unimported_users(name)
             elif _is_installed(sys.modules[name]):
                 held.append(sys.modules[name])
-            else:
+            elif namespace_of(sys.modules[name]).get("__name__") == name:
                 self._wanted_whole.append(namespace_of(sys.modules[name]))
+            elif self._survey.can_copy(sys.modules[name]):  # an alias, or a mock
+                self._extras.append(Step(program.register, name, sys.modules[name]))
         if reach.sees_whole_module:
             self._wanted_whole.append(names)
         if sees_any_module:
@@ -225,16 +229,24 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         for value in held:
             self._mention(value, reach.words)
 
-    def _mention(self, module: Any, words: frozenset[str]) -> None:
-        if issubclass(type(module), types.ModuleType) and _is_installed(module):
-            new = words - self._mentioned[module]
-            self._mentioned[module] |= new
-            self._unsent_mentions[module] |= new
+    def _mention(self, owner: Any, words: frozenset[str]) -> None:
+        """Note which attributes of an installed module or class the code may name."""
+        if issubclass(type(owner), type):
+            for cls in owner.__mro__:
+                if is_python_class(cls) and is_found_by_name(cls):
+                    self._unsent_mentions[cls] |= words - self._mentioned[cls]
+                    self._mentioned[cls] |= words
+        elif issubclass(type(owner), types.ModuleType) and _is_installed(owner):
+            new = words - self._mentioned[owner]
+            self._mentioned[owner] |= new
+            self._unsent_mentions[owner] |= new
             for word in new:
-                self._mention(namespace_of(module).get(word), words)
+                self._mention(namespace_of(owner).get(word), words)
 
     def _take_extras(self) -> tuple[object, ...]:
-        extras: list[object] = []
+        extras, self._extras = self._extras, []
+        if not self._words.isdisjoint(("get_type_hints", "get_annotations")):  # strings in annotations name globals
+            self._wanted_whole += (each.original for each in self._namespaces.values() if not each.is_whole)
         while self._wanted_whole:
             extras += self._whole(self._wanted_whole.pop())
         if "__subclasses__" in self._words:
@@ -244,19 +256,24 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             self._classes += unknown
             extras += unknown
         mentions, self._unsent_mentions = self._unsent_mentions, defaultdict(set)
-        for module, words in mentions.items():
-            extras.append(Step(program.mention, module, tuple(words), self._patches(module, words)))
+        for owner, words in mentions.items():
+            if not isinstance(owner, type):
+                extras.append(Step(program.mention, owner, tuple(words), self._patches(owner, words)))
+            elif patches := self._patches(owner, words):
+                extras.append(Step(program.patch_class, owner, patches))
         return tuple(extras)
 
-    def _patches(self, module: types.ModuleType, words: set[str]) -> Attributes:
-        names, patches = namespace_of(module), []
+    def _patches(self, owner: Any, words: set[str]) -> Attributes:
+        is_class, patches = isinstance(owner, type), []
+        names = vars(owner) if is_class else namespace_of(owner)
         for name in words & names.keys():
-            if name.startswith("__") or not _may_be_patched_in(name, names[name]):
+            value = names[name]
+            if name.startswith("__") or not (_is_users_value(value) or (not is_class and _may_differ(name, value))):
                 continue
-            if type(names[name]) in _SCALARS or self._survey.can_copy(names[name]):
-                patches.append((name, names[name]))
+            if type(value) in _SCALARS or self._survey.can_copy(value):
+                patches.append((name, value))
             else:
-                self._notes.append(f"the patch of {module.__name__}.{name} cannot be copied to the device")
+                self._notes.append(f"the patch of {owner.__name__}.{name} cannot be copied to the device")
         return tuple(patches)
 
 
@@ -283,13 +300,20 @@ def _is_unimported_users(name: str) -> bool:
     return spec is not None and (spec.origin is None or is_users_source(spec.origin))
 
 
-def _may_be_patched_in(name: str, value: Any) -> bool:
-    """Whether importing its module may give something else under that name."""
+def _is_users_value(value: Any) -> bool:
+    """Whether something in an installed module or class can only be there as a patch."""
     kind = type(value)
-    if kind in _SCALARS or kind is functools.partial or kind.__module__ == "unittest.mock":
-        return True
-    if kind is types.FunctionType and not _is_installed(sys.modules.get(value.__globals__.get("__name__", ""))):
-        return not is_found_by_name(value) or is_users_source(value.__code__.co_filename)
-    if kind in (types.FunctionType, types.BuiltinFunctionType, np.ufunc):
+    if kind in (classmethod, staticmethod, property):
+        return _is_users_value(value.fget if kind is property else value.__func__)
+    if kind is types.FunctionType:
+        is_mock = type(vars(value).get("mock")).__module__ == "unittest.mock"
+        return is_mock or is_users(sys.modules.get(value.__globals__.get("__name__", "")))
+    module = (value if issubclass(kind, type) else kind).__module__
+    return kind.__module__ == "unittest.mock" or is_users(sys.modules.get(module))
+
+
+def _may_differ(name: str, value: Any) -> bool:
+    """Whether importing its module may give something else under that name."""
+    if type(value) in (types.FunctionType, types.BuiltinFunctionType, np.ufunc):
         return value.__name__ != name and is_found_by_name(value)
-    return is_users(sys.modules.get((value if issubclass(kind, type) else kind).__module__))
+    return type(value) in _SCALARS or type(value) is functools.partial

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from devemu.machine.calls import loading_onto
+from devemu.machine.calls import Signal, loading_onto
 from devemu.machine.interface import Memory
 from devemu.shipping.arrays import HostArrays, Slot
 from devemu.shipping.caches import CacheCopy
@@ -40,6 +40,8 @@ class Label:
     pid: int
     """The caller's."""
     surroundings: Surroundings
+    reshapes_arrays: bool
+    """Whether the program's code can change an array's shape or flags in place."""
     pickles: int
     """How many there are. The first is the payload."""
 
@@ -71,12 +73,15 @@ class Program:
         label_size, pickles_size = SIZES.unpack_from(shipment)
         start = SIZES.size + label_size
         self.label: Label = pickle.loads(shipment[SIZES.size : start])
+        self._block = shipment.obj
         self._pickles = shipment[start : start + pickles_size]
         self.arrays = HostArrays(shipment[start + pickles_size :])
         self.modules: dict[str, types.ModuleType] = {}
         """Those that are in the caller's sys.modules."""
         self.definitions: list[object] = []
         """Every module, class and function that is a copy."""
+        self.finalised_by_caller: set[int] = set()
+        """The ids of copies with a `__del__`. What that would clean up, such as a file, is still the caller's."""
         self.caches: list[CacheCopy] = []
         self.objects: list[object] = []
         """Everything that was unpickled."""
@@ -84,6 +89,7 @@ class Program:
         """The attributes of installed modules that the program's code may name."""
         self.patches: dict[tuple[types.ModuleType, str], object] = {}
         """What the caller has of its own in those."""
+        self.class_patches: dict[tuple[type, str], object] = {}
         self.notes: list[str] = []
         self._last_steps: list[Callable[[], object]] = []
         self._run_again: dict[str, dict[str, Any]] = {}
@@ -103,10 +109,25 @@ class Program:
             if isinstance(module, ModuleCopy):
                 module._left_behind.discard_shipped(vars(module))
         self.objects = list(unpickler.memo.copy().values())
+        if finalised := tuple(each for each in self.definitions if isinstance(each, type) and hasattr(each, "__del__")):
+            self.finalised_by_caller.update(id(each) for each in self.objects if issubclass(type(each), finalised))
         return payload
 
-    def namespace_ids(self) -> set[int]:
-        return {id(vars(each)) for each in self.definitions if isinstance(each, types.ModuleType)}
+    def has_memory_of(self, array: np.ndarray) -> bool:
+        """Whether it is a view of GM or of the host's arrays, and not a copy of its own."""
+        owner: Any = array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        owner = owner.obj if isinstance(owner, memoryview) else owner
+        return self.arrays.is_buffer(owner) or owner is self._block
+
+    def identities(self) -> set[int]:
+        """The ids of the copy's globals, and of its tensors and arrays."""
+        namespaces = (vars(each) for each in self.definitions if isinstance(each, types.ModuleType))
+        return {
+            *map(id, namespaces),
+            *(id(each) for each in self.objects if issubclass(type(each), np.ndarray | Signal)),
+        }
 
     def adopt(self, name: str, module: types.ModuleType) -> None:
         """Take in a module that a leaf has imported from its file."""
@@ -134,6 +155,8 @@ class Program:
         return value
 
     def _namespace_after_import(self, name: str, file: str) -> dict[str, Any]:
+        if package := name.rpartition(".")[0]:  # first, as an import would, since it may import the module in turn
+            importlib.import_module(package)
         if name not in self._run_again:
             spec = importlib.util.spec_from_file_location(name, file)
             assert spec
@@ -269,12 +292,39 @@ def set_class_attribute(cls: type, name: str, value: object) -> None:
     """Hooks wait until every class is there: they have run for the caller's classes, and their effects are copied."""
     if name in (_METACLASS_HOOKS if issubclass(cls, type) else _CLASS_HOOKS):
         when_loaded(type.__setattr__, cls, name, value)
+    elif name == "__del__":
+        type.__setattr__(cls, name, _sparing_copies(value, _loading.get().finalised_by_caller))
     else:
         type.__setattr__(cls, name, value)
 
 
-def new_member(enumeration: type, base: Any, arguments: tuple[object, ...]) -> object:
-    return base.__new__(enumeration, *arguments)
+def _sparing_copies(finalise: Any, spared: set[int]) -> Callable[[object], None]:
+    def __del__(self: object) -> None:  # noqa: N807
+        if id(self) in spared:
+            spared.remove(id(self))
+        else:
+            finalise(self)
+
+    return __del__
+
+
+def new_instance(cls: type, base: Any, arguments: tuple[object, ...]) -> object:
+    instance = base.__new__(cls, *arguments)
+    if isinstance(instance, BaseException):
+        base.__init__(instance, *arguments)
+    return instance
+
+
+def set_instance_state(instance: object, state: Any) -> None:
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    if attributes:
+        object.__getattribute__(instance, "__dict__").update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(instance, name, value)
+
+
+def view_as(array: np.ndarray, kind: type[np.ndarray]) -> np.ndarray:
+    return array.view(kind)
 
 
 def host_array(slot: Slot) -> np.ndarray:
@@ -292,6 +342,15 @@ def mention(module: types.ModuleType, words: tuple[str, ...], patches: Attribute
     program = _loading.get()
     program.mentioned.setdefault(module, set()).update(words)
     program.patches |= {(module, name): value for name, value in patches}
+
+
+def patch_class(cls: type, patches: Attributes) -> None:
+    _loading.get().class_patches |= {(cls, name): value for name, value in patches}
+
+
+def register(name: str, module: Any) -> None:
+    """For what the caller has put into sys.modules by hand."""
+    _loading.get().modules[name] = module
 
 
 def when_loaded(function: Callable[..., object], *arguments: object) -> None:

@@ -16,19 +16,23 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from types import CodeType, FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from devemu.machine.frames import definition_site
 from devemu.machine.interface import Memory
+from devemu.machine.views import GmView
 from devemu.shipping.arrays import describe_array
 from devemu.shipping.baseline import Baseline
 from devemu.shipping.leftovers import has_children, stop_threads
 from devemu.shipping.modules import Modules, Undo, running_modules
 from devemu.shipping.program import Program
+from devemu.shipping.sources import namespace_of
 from devemu.shipping.surroundings import Surroundings
 
+_PLAIN = {int, float, bool, str, GmView}
 _WORTH_COLLECTING = 1 << 24
 _SHARED_STATE = (
     "leaves changed objects of your program that are too many to put back after each leaf, so a leaf may have seen "
@@ -111,6 +115,9 @@ class Sandbox:
 
     def run(self, number: int, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
         """Call a leaf or a kernel's block, and then put back what it has changed."""
+        if type(function) is FunctionType and _is_inert(function, arguments):
+            function(*arguments)
+            return
         copy = self._copy
         assert copy
         token = running_modules.set(copy.modules)
@@ -130,9 +137,8 @@ class Sandbox:
             _refuse_unstarted(returned)
         copy.suspects.append((number, function))
         if not self.leaves_running:  # a kernel that waits for another core is still using the copy
-            if lost := copy.restore():
+            if lost := copy.restore(self._surround(copy.surroundings)):
                 self.lost_writes.append(lost)
-            self._surround(copy.surroundings)
             self.premises.after_leaf()
 
     def resume(self) -> None:
@@ -155,14 +161,15 @@ class Sandbox:
         self._serial = self.leaves_running = 0
         self.premises.launch_ended(stopped)
 
-    def _surround(self, surroundings: Surroundings) -> None:
-        if surroundings.apply():
+    def _surround(self, surroundings: Surroundings) -> bool:
+        if has_changed := surroundings.apply():
             self.premises.environment_changed()
+        return has_changed
 
     def _drop_copy(self) -> None:
         copy = self._copy
         if copy:
-            self._stopped_threads += stop_threads(copy.program.namespace_ids())
+            self._stopped_threads += stop_threads(copy.program.identities)
             self.notes += copy.conclude(self.lost_writes)
         self.suspend()
         is_large = copy is not None and copy.program.arrays.size > _WORTH_COLLECTING
@@ -188,13 +195,17 @@ class _Copy:
     def load(self, memory: Memory) -> None:
         calls = self.program.load(memory)
         self._baseline = Baseline(self.program, calls, len(calls) if isinstance(calls, list) else calls.runs)
-        self.calls = calls
+        self.calls, self.surroundings = calls, self.surroundings.interned()
 
-    def restore(self) -> LostWrite | None:
+    def restore(self, has_moved: bool) -> LostWrite | None:
+        """`has_moved` says that the leaf has changed its surroundings."""
         assert self._baseline
         arrays = self.program.arrays
         written = arrays.undo_writes() if arrays.size else []
-        self._baseline.after_each_leaf.restore(written)
+        is_tainted = self._baseline.restore(written) or bool(written) or has_moved
+        for cache in self.program.caches:  # what a leaf that changed nothing has cached is what any other would get
+            if is_tainted or cache.has_lost_entries():
+                cache.fill(cache.entries)
         first, self._cleared = self._cleared, len(self.suspects)
         return self._lost(self.suspects[first:], written) if written else None
 
@@ -202,18 +213,28 @@ class _Copy:
         """Return the notes."""
         written: list[np.ndarray] = []
         notes = list(self.program.notes)
-        if self._baseline and self._baseline.after_all.restore(written) and len(self.suspects) > 1:
+        if self._baseline and self._baseline.rest_has_changed(written) and len(self.suspects) > 1:
             notes.append(_SHARED_STATE)
         if written and self.suspects:
             lost_writes.append(self._lost(self.suspects, written))
         return notes
 
     def _lost(self, suspects: list[tuple[int, Callable[..., object]]], arrays: list[np.ndarray]) -> LostWrite:
-        names = {id(value): name for module in self.program.modules.values() for name, value in vars(module).items()}
+        names = {
+            id(value): name for module in self.program.modules.values() for name, value in namespace_of(module).items()
+        }
         described = [
             f"array `{names[id(each)]}`" if id(each) in names else f"array of {describe_array(each)}" for each in arrays
         ]
         return LostWrite([number for number, _ in suspects], definition_site(suspects[0][1]), described)
+
+
+def _is_inert(function: FunctionType, arguments: tuple[object, ...]) -> bool:
+    """Code without a name or a closure can reach only its arguments. If those are plain, nothing needs putting back."""
+    code = function.__code__
+    if code.co_names or code.co_freevars or function.__defaults__ or function.__kwdefaults__:
+        return False
+    return CodeType not in map(type, code.co_consts) and _PLAIN.issuperset(map(type, arguments))
 
 
 def _refuse_unstarted(returned: Any) -> None:

@@ -57,3 +57,12 @@ def is_found_by_name(value: object) -> bool:
     for name in getattr(value, "__qualname__", getattr(value, "__name__", "")).split("."):
         found = getattr(found, name, None)
     return found is value
+
+
+def is_python_class(cls: type) -> bool:
+    heap_type, immutable_type = 1 << 9, 1 << 8
+    return cls.__flags__ & (heap_type | immutable_type) == heap_type
+
+
+def is_copied_class(cls: type) -> bool:
+    return is_python_class(cls) and not is_found_by_name(cls)

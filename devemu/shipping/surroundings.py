@@ -4,7 +4,8 @@ import os
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import getcwd  # by this name it is out of reach of mocks
 from typing import Self
 
 # This is compared after every leaf, and going through os.environ would take fifty times as long.
@@ -13,7 +14,7 @@ _VARIABLES: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
 
 def working_folder() -> str | None:
     try:
-        return os.getcwd()
+        return getcwd()
     except FileNotFoundError:
         return None
 
@@ -25,32 +26,41 @@ class Surroundings:
     environment: dict[bytes, bytes]
     search_path: list[str]
     arguments: list[str]
+    recursion_limit: int
 
     @classmethod
     def now(cls) -> Self:
-        return cls(working_folder(), _VARIABLES.copy(), list(sys.path), list(sys.argv))
+        return cls(working_folder(), _VARIABLES.copy(), list(sys.path), list(sys.argv), sys.getrecursionlimit())
 
     @classmethod
     def for_device(cls) -> Self:
         """The search path is made absolute, so that it holds wherever a leaf goes."""
         folder = working_folder()
         entries = [os.path.join(folder or "", entry) for entry in sys.path if isinstance(entry, str)]
-        return cls(folder, _VARIABLES.copy(), list(map(os.path.normpath, entries)), list(map(str, sys.argv)))
+        search_path, arguments = list(map(os.path.normpath, entries)), list(map(str, sys.argv))
+        return cls(folder, _VARIABLES.copy(), search_path, arguments, sys.getrecursionlimit())
 
     def apply(self) -> bool:
-        """Touches only what differs. Returns whether the environment did."""
-        if working_folder() != self.folder:
+        """Touches only what differs. Returns whether the folder or the environment did."""
+        has_moved = working_folder() != self.folder
+        if has_moved:
             _enter_folder(self.folder)
         if sys.path != self.search_path:
             sys.path[:] = self.search_path
         if sys.argv != self.arguments:
             sys.argv = list(self.arguments)
+        if sys.getrecursionlimit() != self.recursion_limit:
+            sys.setrecursionlimit(self.recursion_limit)
         if self.environment == _VARIABLES:
-            return False
+            return has_moved
         for name in _VARIABLES.keys() - self.environment.keys():
             del os.environb[name]
         os.environb.update(self.environment.items() - _VARIABLES.items())
         return True
+
+    def interned(self) -> Self:
+        """With the process's own strings where they are equal, which compare three times as fast."""
+        return replace(self, environment=_VARIABLES.copy()) if self.environment == _VARIABLES else self
 
 
 def _enter_folder(folder: str | None) -> None:

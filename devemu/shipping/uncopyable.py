@@ -16,12 +16,13 @@ from devemu.shipping import definitions
 from devemu.shipping.caches import CachedFunction
 from devemu.shipping.definitions import Reduction
 from devemu.shipping.program import Place
-from devemu.shipping.sources import is_found_by_name
+from devemu.shipping.sources import is_copied_class, is_found_by_name
 
 Steps = tuple[tuple[str, Any], ...]
 
 _PLAIN_METACLASSES = (type, abc.ABCMeta, enum.EnumType, type(typing.Protocol))
 _LOCKS: dict[type, Callable[[], object]] = {type(make()): make for make in (threading.Lock, threading.RLock)}
+_DEEPEST = 40
 _LEFT_OUT: Reduction = (object, ())
 
 
@@ -32,10 +33,6 @@ class _Sink:
 
 def _new_lock(is_reentrant: bool) -> object:
     return threading.RLock() if is_reentrant else threading.Lock()
-
-
-def _is_copied_class(cls: type) -> bool:
-    return definitions.is_python_class(cls) and not is_found_by_name(cls)
 
 
 def _parts(value: Any) -> Iterator[tuple[Steps, object]]:
@@ -52,7 +49,7 @@ def _parts(value: Any) -> Iterator[tuple[Steps, object]]:
     elif issubclass(kind, list | tuple):
         yield from (((("item", at),), each) for at, each in enumerate(value))
     if issubclass(kind, type):
-        if kind in _PLAIN_METACLASSES or _is_copied_class(kind):
+        if kind in _PLAIN_METACLASSES or is_copied_class(kind):
             own = definitions.class_attributes(value)
             yield from (((("attribute", "__dict__"), ("item", name)), each) for name, each in own.items())
     elif kind is types.FunctionType:
@@ -61,7 +58,7 @@ def _parts(value: Any) -> Iterator[tuple[Steps, object]]:
         yield from attributes(("__defaults__", "__kwdefaults__", *vars(value)))
     elif kind in (functools.partial, types.MethodType, staticmethod, classmethod, property, CachedFunction):
         yield from attributes(("func", "args", "keywords", "__func__", "__self__", "fget", "fset", "__wrapped__"))
-    elif kind is types.SimpleNamespace or _is_copied_class(kind):
+    elif kind is types.SimpleNamespace or is_copied_class(kind):
         slots = [name for base in kind.__mro__ for name, each in vars(base).items() if _is_slot(each)]
         yield (("attribute", "__class__"),), kind
         yield from attributes((*getattr(value, "__dict__", ()), *slots))
@@ -77,6 +74,7 @@ class _Trial(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, is_resident: Callable[[object], bool]) -> None:
         super().__init__(_Sink(), protocol=5, buffer_callback=lambda buffer: None)
         self._is_resident = is_resident
+        self._reducer_for: definitions.ReducerFor = functools.cache(definitions.reducer_for)
         self.renewed: dict[int, tuple[object, Reduction]] = {}
 
     def reducer_override(self, value: Any) -> Any:
@@ -89,11 +87,11 @@ class _Trial(cloudpickle.Pickler):  # type: ignore[misc]
             return object, (), vars(value)
         if issubclass(kind, types.ModuleType) or kind is types.CodeType or self._is_resident(value):
             return _LEFT_OUT
-        if issubclass(kind, type) and _is_copied_class(value):
+        if issubclass(kind, type) and is_copied_class(value):
             return object, (), (kind, value.__bases__, definitions.class_attributes(value))
         if kind in (types.FunctionType, CachedFunction) and not is_found_by_name(value):
             return object, (), [part for _, part in _parts(value)]
-        return definitions.reduce_standard(value) or NotImplemented
+        return self._reducer_for(kind)(value) or NotImplemented
 
 
 class _TrialWithout(_Trial):
@@ -134,6 +132,8 @@ class Survey:
         def visit(value: object, steps: Steps) -> None:
             if id(value) in visited or type(value) in (int, float, str) or self.can_copy(value):
                 return
+            if len(steps) > _DEEPEST:
+                raise RecursionError
             visited[id(value)] = value
             skipped.add(id(value))  # its parts may refer back to it
             for further, part in _parts(value):
@@ -144,5 +144,8 @@ class Survey:
                     self.places[id(value)] = value, Place(module, file, steps, type(value).__name__)
 
         for name, value in values.items():
-            visit(value, (("attribute", name),))
+            try:
+                visit(value, (("attribute", name),))
+            except RecursionError:  # such as a long linked list, which is too deep for pickle too
+                lost.add(id(value))
         return {name: type(value).__name__ for name, value in values.items() if id(value) in lost}

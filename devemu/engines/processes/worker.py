@@ -28,7 +28,6 @@ class WorkerPremises(KeptPremises):
         self._has_had_leaves = self._has_lost_vitals = False
         self.is_spoiled = False
         """It is set only once all of the process's cores are through the launch."""
-        del sys.modules["__main__"]  # the caller's takes its place, for the threads of a leaf too
 
     def has_core(self, number: int) -> bool:
         return FIRST_CORE + number in self._actors

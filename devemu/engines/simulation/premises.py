@@ -1,6 +1,7 @@
 """Keeps the caller's own process as it was, while leaves run in it."""
 
 import fcntl
+import io
 import os
 import time
 from contextlib import suppress
@@ -29,12 +30,14 @@ class CallersPremises(KeptPremises):
         super().prepare(undo)
         for descriptor in _STANDARD_DESCRIPTORS:
             with suppress(OSError):  # the caller has none
-                undo.append(_Spare(descriptor).put_back)
+                spare = _Spare(descriptor)
+                undo.append(spare.put_back)
+                spare.make()
 
     def _note_children(self, earlier: set[int]) -> None:
         """An orphan of one of the caller's older children is not a leaf's."""
         for pid in children() - earlier:
-            with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+            with suppress(OSError), io.FileIO(f"/proc/{pid}/stat") as status:
                 if int(status.read().rpartition(b")")[2].split()[19]) >= (self._first_tick or 0):
                     self._started.add(pid)
 
@@ -56,11 +59,16 @@ class _Spare:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._file = os.fstat(descriptor)
-        self._spare: int | None = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+        self._spares: list[int] = []
+
+    def make(self) -> None:
+        # In one call, so that Ctrl-C cannot come between making it and keeping it.
+        self._spares.extend(map(fcntl.fcntl, [self._descriptor], [fcntl.F_DUPFD_CLOEXEC], [3]))
 
     def put_back(self) -> None:
-        spare, self._spare = self._spare, None
-        with suppress(OSError):  # it has closed the second too
-            if spare is not None and os.path.samestat(os.fstat(spare), self._file):
-                os.dup2(spare, self._descriptor)
-                os.close(spare)
+        for spare in self._spares:
+            with suppress(OSError):  # it has closed the second too
+                if os.path.samestat(os.fstat(spare), self._file):
+                    os.dup2(spare, self._descriptor)
+                    os.close(spare)
+        self._spares.clear()
