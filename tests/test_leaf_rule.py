@@ -183,17 +183,17 @@ def test_every_way_to_a_module_leads_to_the_callers_state(device, write_module, 
         "HELD = {'lock': threading.RLock(), 'local': threading.local()}\ndef use():\n    with HELD['lock']: return 1",
         "HELD = queue.Queue()\nHELD.put(1)\ndef use(): return HELD.get()",
         "HELD = (n for n in [1])\ndef use(): return next(HELD)",
-        "HELD = sqlite3.connect(':memory:')\ndef use(): return HELD.execute('select 1').fetchone()[0]",
-        "class Db:\n    link = [sqlite3.connect(':memory:')]\ndef use(): return Db.link[0].total_changes + 1",
-        "class Db: pass\nDB = Db()\nDB.me, DB.to = DB, sqlite3.connect('')\ndef use(): return DB.to.total_changes + 1",
-        "def use(link=sqlite3.connect(':memory:')): return link.total_changes + 1",
+        "HELD = mmap.mmap(-1, 1)\ndef use(): return len(HELD)",
+        "class Db:\n    link = [mmap.mmap(-1, 1)]\ndef use(): return Db.link[0].tell() + 1",
+        "class Db: pass\nDB = Db()\nDB.me, DB.to = DB, mmap.mmap(-1, 1)\ndef use(): return DB.to.tell() + 1",
+        "def use(link=mmap.mmap(-1, 1)): return link.tell() + 1",
         "class Pair(ctypes.Structure):\n    _fields_ = [('a', ctypes.c_int)]\ndef use(): return Pair(1).a",
         "CHAIN = None\nfor _ in range(2000): CHAIN = [CHAIN]\ndef use(): return 1",
         "LIBC = ctypes.CDLL(None)\ndef use(): return LIBC.abs(-1)",
     ],
 )
 def test_what_cannot_be_copied_costs_a_module_nothing_else(device, write_module, holder):
-    mixed = write_module("mixed", f"import ctypes, queue, sqlite3, threading\nSCALE = 1\n{holder}")
+    mixed = write_module("mixed", f"import ctypes, mmap, queue, threading\nSCALE = 1\n{holder}")
     other = write_module("other", "SCALE = 1")
     mixed.SCALE = other.SCALE = 5
     assert said(device, lambda: (mixed.SCALE, other.SCALE, mixed.use())) == (5, 5, 1)

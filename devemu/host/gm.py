@@ -51,7 +51,8 @@ class GlobalMemory:
         address = self._turns.take(partial(self._allocate, size))
         if switches.infinite_lifetime or switches.mem_dump_level == 2:
             self._log.append((Level.DEBUG, f"#mem.alloc: {size} bytes at {address + self._padding:#x}"))
-        weakref.finalize(owner, self._drop, address).atexit = False
+        # By a weak reference, since a finaliser that Ctrl-C breaks into stays registered for ever.
+        weakref.finalize(owner, _drop_span, weakref.ref(self), address).atexit = False
         return address + self._padding
 
     def _allocate(self, size: int) -> int:
@@ -126,3 +127,8 @@ class GlobalMemory:
             f"GM exhausted: no room for {show_size(size)}; {show_size(self._heap.used)} of "
             f"{self._profile.name}'s {show_size(self._profile.memory.gm)} is in use (memory.gm)"
         )
+
+
+def _drop_span(reference: "weakref.ref[GlobalMemory]", address: int) -> None:
+    if gm := reference():
+        gm._drop(address)

@@ -210,11 +210,12 @@ class SimulationEngine(Engine):
 
     def _unwind(self, actor: greenlet) -> None:
         """A leaf's `finally` runs here, in the leaf's own surroundings, and a leaf can refuse to end."""
-        with suppress(Halted):
-            if actor and actor.gr_context and actor.gr_context.get(running_modules):
-                Watchdog(_UNWIND_SECONDS).watch(partial(self._as_device, partial(actor.throw, Halted)))
-            elif actor:
-                actor.throw(Halted)
+        for _ in range(2):  # Python drops the exception if the actor was stopped inside a finaliser
+            with suppress(Halted):
+                if actor and actor.gr_context and actor.gr_context.get(running_modules):
+                    Watchdog(_UNWIND_SECONDS).watch(partial(self._as_device, partial(actor.throw, Halted)))
+                elif actor:
+                    actor.throw(Halted)
         if actor:
             abandon(actor)
 

@@ -1,11 +1,13 @@
 """Users' code runs in the caller's own thread here. This gets the thread back from it."""
 
+import _thread
 import ctypes
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
@@ -35,7 +37,9 @@ class Watchdog:
         self._hub = getcurrent()
         self._thread = threading.get_ident()
         self._is_main = threading.current_thread() is threading.main_thread()
-        self._is_over = threading.Event()
+        # Plain locks and a bare thread: Ctrl-C can leave the lock inside an Event held.
+        self._until_over = threading.Lock()
+        self._until_over.acquire()
         self._lock = threading.RLock()
         self._is_watching = False
         self.stack = ""
@@ -50,7 +54,7 @@ class Watchdog:
                     signal.signal(number, partial(self._handle, handler))
                 if self._seconds < threading.TIMEOUT_MAX:
                     with naming_limits():
-                        threading.Thread(target=self._bite_when_overdue, daemon=True).start()
+                        _thread.start_new_thread(self._bite_when_overdue, ())
                 return action()
             finally:
                 self._end(handlers)
@@ -66,7 +70,8 @@ class Watchdog:
     def _end(self, handlers: dict[int, Any]) -> None:
         with self._lock:
             self._is_watching = False
-        self._is_over.set()
+        with suppress(RuntimeError):
+            self._until_over.release()
         while handlers:
             number = next(iter(handlers))
             # One of ours may still be on its way.
@@ -89,7 +94,7 @@ class Watchdog:
 
     def _bite_when_overdue(self) -> None:
         seconds = self._seconds
-        while not self._is_over.wait(seconds):
+        while not self._until_over.acquire(timeout=seconds):
             seconds = _BITE_AGAIN_SECONDS
             with self._lock:
                 if self._is_watching:
