@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from devemu import asc, ops
     from devemu.aicore.core import core_id, core_kind, printf
-    from devemu.exploring.allocation import explore
-    from devemu.exploring.protocol import explore_protocol
-    from devemu.exploring.results import Counterexample, Exploration
+    from devemu.exploration.allocation import explore
+    from devemu.exploration.protocol import explore_protocol
+    from devemu.exploration.results import Counterexample, Exploration
     from devemu.findings import DeviceError, Finding
     from devemu.host.device import Device, Submission
-    from devemu.host.graph import Graph, Leaf
-    from devemu.host.policy_files import builtin_policy
+    from devemu.host.graph.building import Graph, Leaf
+    from devemu.host.launch.policies import builtin_policy
     from devemu.host.results import PrintLine, Result, ThreadResult
     from devemu.host.tensor import Tensor
-    from devemu.host.trace import Trace
-    from devemu.machine.calls import Signal
     from devemu.runtime.policies.base import Policy, Shared
     from devemu.runtime.thread import Thread
+    from devemu.shipping.arguments import Signal
+    from devemu.tracing.recording import Trace
 
 __all__ = [
     "Counterexample",
@@ -54,19 +54,19 @@ __all__ = [
 
 _HOMES = {
     "aicore.core": ("core_id", "core_kind", "printf"),
-    "exploring.allocation": ("explore",),
-    "exploring.protocol": ("explore_protocol",),
-    "exploring.results": ("Counterexample", "Exploration"),
-    "host.policy_files": ("builtin_policy",),
+    "exploration.allocation": ("explore",),
+    "exploration.protocol": ("explore_protocol",),
+    "exploration.results": ("Counterexample", "Exploration"),
+    "host.launch.policies": ("builtin_policy",),
     "runtime.policies.base": ("Policy", "Shared"),
     "runtime.thread": ("Thread",),
     "findings": ("DeviceError", "Finding"),
     "host.device": ("Device", "Submission"),
-    "host.graph": ("Graph", "Leaf"),
+    "host.graph.building": ("Graph", "Leaf"),
     "host.results": ("PrintLine", "Result", "ThreadResult"),
     "host.tensor": ("Tensor",),
-    "host.trace": ("Trace",),
-    "machine.calls": ("Signal",),
+    "tracing.recording": ("Trace",),
+    "shipping.arguments": ("Signal",),
 }
 
 if not TYPE_CHECKING:

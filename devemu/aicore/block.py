@@ -22,7 +22,7 @@ from devemu.aicore.pipes import Pipes
 from devemu.aicore.polling import PollWatch
 from devemu.aicore.rules import Checker, RuleError
 from devemu.aicore.storage import Extent, Pointer, Space, Span, Storage
-from devemu.machine.frames import Site, users_site
+from devemu.frames import Site, users_site
 from devemu.machine.kernels import Compilation, Geometry
 from devemu.machine.layout import Launch, Regions
 

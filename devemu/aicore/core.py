@@ -8,12 +8,12 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from devemu.aicore.printer import Printer
-from devemu.machine.events import Event
-from devemu.machine.footprints import FootprintLog
-from devemu.machine.frames import users_line
+from devemu.frames import users_line
 from devemu.machine.interface import Actor, Cell
 from devemu.machine.kernels import CheckMode
 from devemu.machine.layout import Header
+from devemu.machine.recording.events import Event
+from devemu.machine.recording.footprints import FootprintLog
 from devemu.machine.waits import Wait
 from devemu.profile.spec import Profile
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 from devemu.aicore.checker.outside import Outside
 from devemu.aicore.core import Core
 from devemu.aicore.rules import RuleError
-from devemu.machine.frames import Site
+from devemu.frames import Site
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import FLAG_IDS
 from devemu.machine.waits import Wait

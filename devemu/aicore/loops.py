@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from devemu.aicore.control_flow import ControlFlow
 from devemu.aicore.counting import counting_loops
-from devemu.machine.frames import live_users_frames
+from devemu.frames import live_users_frames
 
 _INVALIDATING = {"dcci", "data_cache_clean_and_invalid"}
 

@@ -13,7 +13,7 @@ from devemu.aicore.core import Core
 from devemu.aicore.flags import Flag, PipeID, event_name
 from devemu.aicore.rules import Checker, RuleError, within
 from devemu.aicore.storage import lacking
-from devemu.machine.frames import Site, quote_lines, show_site, users_site
+from devemu.frames import Site, quote_lines, show_site, users_site
 from devemu.machine.waits import Wait
 
 _CUBE_ONLY = {PipeID.PIPE_M, PipeID.PIPE_MTE1, PipeID.PIPE_FIX}

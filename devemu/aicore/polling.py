@@ -9,7 +9,7 @@ from devemu.aicore.core import Core
 from devemu.aicore.loops import is_in_a_while_loop
 from devemu.aicore.rules import RuleError
 from devemu.aicore.storage import Storage
-from devemu.machine.frames import live_users_frames
+from devemu.frames import live_users_frames
 from devemu.machine.waits import Wait
 
 _READS_PER_LOOK = 64

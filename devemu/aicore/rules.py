@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, SupportsIndex
 
-from devemu.machine.events import Warned
-from devemu.machine.frames import Site, show_site, users_site
+from devemu.frames import Site, show_site, users_site
+from devemu.machine.recording.events import Warned
 
 if TYPE_CHECKING:
     from devemu.aicore.core import Core

@@ -10,7 +10,7 @@ import numpy as np
 
 from devemu.aicore.core import Core
 from devemu.aicore.rules import Checker, RuleError
-from devemu.machine.frames import Site, quote_lines, users_site
+from devemu.frames import Site, quote_lines, users_site
 from devemu.machine.layout import Regions
 
 BLOCK = 32

@@ -9,7 +9,7 @@ from devemu.aicore.storage import BLOCK, Extent, Pointer, Space
 from devemu.asc.dtypes import DataType
 from devemu.asc.enums import TPosition
 from devemu.asc.tensors import LocalTensor, ShapeInfo
-from devemu.machine.frames import live_users_frames, users_site
+from devemu.frames import live_users_frames, users_site
 from devemu.machine.records import align
 
 

@@ -12,7 +12,7 @@ from devemu.aicore.storage import BLOCK, Space
 from devemu.asc.cube import Nd2NzParams, copy_nd_to_nz
 from devemu.asc.dtypes import DataType
 from devemu.asc.tensors import BaseTensor, GlobalAddress
-from devemu.machine.frames import quote_lines, users_site
+from devemu.frames import quote_lines, users_site
 
 
 @dataclass

@@ -9,7 +9,7 @@ from devemu.aicore.block import this_block
 from devemu.aicore.flags import PipeID
 from devemu.aicore.storage import BLOCK, Pointer, Span
 from devemu.asc.tensors import BaseTensor
-from devemu.machine.frames import Site
+from devemu.frames import Site
 
 _ALL = slice(None)
 

@@ -14,7 +14,7 @@ from devemu.asc.dtypes import DataType
 from devemu.asc.enums import TPosition
 from devemu.asc.tensors import LocalTensor, ShapeInfo
 from devemu.asc.unsupported import missing_member
-from devemu.machine.frames import Site, users_site
+from devemu.frames import Site, users_site
 from devemu.machine.waits import Wait
 
 # The pipe that fills a buffer at each position, and the one that empties it.

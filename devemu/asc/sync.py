@@ -13,7 +13,7 @@ from devemu.asc.dtypes import int32
 from devemu.asc.enums import CacheLine, DcciDst, MemDsbT
 from devemu.asc.system import get_block_idx
 from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, LocalTensor
-from devemu.machine.frames import users_site
+from devemu.frames import users_site
 from devemu.machine.waits import Wait
 
 _SLOT = BLOCK // 4

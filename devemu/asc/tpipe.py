@@ -10,7 +10,7 @@ from devemu.aicore.storage import BLOCK, Space
 from devemu.asc.enums import TPosition, space_of
 from devemu.asc.queues import Buffer, BufferOwner, State, TBuf, TQueBind
 from devemu.asc.unsupported import missing_member
-from devemu.machine.frames import quote_lines, users_site
+from devemu.frames import quote_lines, users_site
 from devemu.machine.records import align
 
 

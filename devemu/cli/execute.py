@@ -12,7 +12,7 @@ import click
 from devemu.cli import options, outputs
 from devemu.findings import DeviceError, Finding, HostLimitError, harmless
 from devemu.limits import limit_behind
-from devemu.texts import check_program
+from devemu.text import check_program
 
 if TYPE_CHECKING:
     from devemu.host.results import Result

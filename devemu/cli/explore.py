@@ -49,8 +49,8 @@ def explore(
 
     With --cpus it checks that sequence of rounds. Without, it sweeps the profile.
     """
-    from devemu.exploring import allocation
-    from devemu.exploring.protocol import DEFAULT_SCHEDULES, explore_protocol
+    from devemu.exploration import allocation
+    from devemu.exploration.protocol import DEFAULT_SCHEDULES, explore_protocol
     from devemu.report.exploration import summary, to_json
     from devemu.report.junit import to_junit
 

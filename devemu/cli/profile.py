@@ -56,7 +56,7 @@ def validate(names: tuple[str, ...], settings: dict[str, object], as_json: bool)
 
     Exit status: 0 with no more than warnings, 2 with an error.
     """
-    from devemu.exploring import validation
+    from devemu.exploration import validation
     from devemu.report.profile import verdict, verdict_to_json
 
     verdicts = []

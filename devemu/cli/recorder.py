@@ -51,7 +51,7 @@ class Recorder:
     def write_files(self, trace: Path | None, report: Path | None) -> None:
         try:
             if trace:
-                from devemu.host.chrome import chrome_trace
+                from devemu.tracing.chrome import chrome_trace
 
                 recordings = [each.trace._recording for _, each in self.outcome.results() if each.trace]
                 outputs.write(trace, chrome_trace(recordings))

@@ -54,9 +54,9 @@ def replay(
     calibrated against a chip.
     """
     from devemu.cli.recorder import Recorder, chip_for
-    from devemu.host.placement import place
-    from devemu.replaying import model, reading
-    from devemu.replaying.plan import plan_of
+    from devemu.host.launch.placement import place
+    from devemu.replay import model, reading
+    from devemu.replay.plan import plan_of
     from devemu.report.outcome import Outcome
     from devemu.report.replay import Replayed, figures
 

@@ -9,7 +9,7 @@ import click
 
 from devemu.cli import options, outputs
 from devemu.engines.processes.boot_link import booting_early
-from devemu.texts import did_you_mean
+from devemu.text import did_you_mean
 
 MAX_LEAVES = 10_000_000
 _KERNELS = {"syncall": "devemu.workloads.syncall_kernel", "exponential": "devemu.ops.exponential_kernel"}

@@ -12,7 +12,7 @@ from devemu.cli.progress import ProgressBar
 from devemu.cli.recorder import Recorder, chip_for
 from devemu.findings import DeviceError, Finding, InputError
 from devemu.host.device import Device, EngineName
-from devemu.host.placement import PlacementName, place
+from devemu.host.launch.placement import PlacementName, place
 from devemu.host.results import Result
 from devemu.machine.kernels import CheckMode
 from devemu.profile.spec import Profile

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from devemu.aicore.core import running_core
-from devemu.machine.footprints import running_log
+from devemu.machine.recording.footprints import running_log
 from devemu.shipping.modules import Undo
 
 

@@ -16,20 +16,19 @@ from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
 from devemu.engines.simulation.strategies import RandomWalk, Strategy
 from devemu.findings import HOST_LIMIT, DeviceError, HostLimitError, InputError
-from devemu.host.direct import DirectLaunch, Kernel
 from devemu.host.driver import Driver, Job
-from devemu.host.fault_specs import parse_fault
-from devemu.host.graph import Graph
-from devemu.host.image import awaited_signals, image_of, ship_calls, structure_of
-from devemu.host.placement import DeviceOs, PlacementName, place, placement_notes
-from devemu.host.policy_files import PolicyChoice, find_policy
-from devemu.host.races.subjects import Leaves
+from devemu.host.graph.building import Graph
+from devemu.host.graph.image import awaited_signals, image_of, ship_calls, structure_of
+from devemu.host.launch.direct import DirectLaunch, Kernel
+from devemu.host.launch.faults import parse_fault
+from devemu.host.launch.placement import DeviceOs, PlacementName, place, placement_notes
+from devemu.host.launch.policies import PolicyChoice, find_policy
+from devemu.host.launch.schedules import parse_schedule
+from devemu.host.launch.subjects import Leaves
 from devemu.host.results import Result
-from devemu.host.schedules import parse_schedule
 from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Tensor
 from devemu.limits import naming_limits
-from devemu.machine.calls import Signal
 from devemu.machine.kernels import CheckMode
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import checked_block_dim, whole_number
@@ -37,6 +36,7 @@ from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import Placement
 from devemu.runtime.system import Configuration
+from devemu.shipping.arguments import Signal
 
 DEFAULT_TIMEOUT = 600.0
 EngineName = Literal["process", "sim"]

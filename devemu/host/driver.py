@@ -10,29 +10,29 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from devemu.diagnosis.causes import INTERRUPTED, diagnose
+from devemu.diagnosis.evidence import Ending, Evidence
 from devemu.engines.base import Engine, Stop
 from devemu.findings import Finding, InputError
-from devemu.host.diagnosis import INTERRUPTED, diagnose
-from devemu.host.evidence import Ending, Evidence
 from devemu.host.gm import GlobalMemory
 from devemu.host.heap import Heap
-from devemu.host.races.subjects import Subjects
+from devemu.host.launch.subjects import Subjects
 from devemu.host.results import Result
-from devemu.host.structure import Structure
 from devemu.host.tensor import Resident
-from devemu.host.trace import Recording, Trace, losses, read_recording, switch_lines
 from devemu.host.turns import Turns
 from devemu.limits import naming_limits
-from devemu.machine.events import Footprints, Injected, Noted
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import HEAP_SIZE, NOT_YET, STREAM_DEPTH, DeviceTask, Launch, Program
+from devemu.machine.recording.events import Footprints, Injected, Noted
+from devemu.machine.recording.trace import log_lines, trace_size
 from devemu.machine.records import LINE, align
-from devemu.machine.trace import log_lines, trace_size
 from devemu.profile.shape import Shape
 from devemu.runtime.entry import power_on
 from devemu.runtime.policies.base import Placement
 from devemu.runtime.ring import load_program, program_size
 from devemu.runtime.streams import Streams
+from devemu.tracing.recording import Recording, Trace, losses, read_recording, switch_lines
+from devemu.tracing.structure import Structure
 
 _SLICE_SECONDS = 0.1
 _PLACEMENTS_KEPT = 4096
@@ -376,7 +376,7 @@ class Driver:
     def _races(self, evidence: Evidence, job: Job) -> list[Finding]:
         if not (batches := evidence.of(Footprints)) or not job.subjects:
             return []
-        from devemu.host.races.findings import UNCHECKED, RaceSearch
+        from devemu.checker.races.findings import UNCHECKED, RaceSearch
 
         if evidence.launch.lost_footprints:
             job.notes.append(UNCHECKED)

@@ -13,7 +13,7 @@ import psutil
 from devemu.findings import InputError
 from devemu.host.heap import Heap
 from devemu.host.turns import Turns
-from devemu.machine.events import Level
+from devemu.machine.recording.events import Level
 from devemu.machine.records import align
 from devemu.profile.units import show_size
 from devemu.runtime.system import System

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from devemu.findings import Finding
-from devemu.host.trace import Trace
 from devemu.profile.shape import Shape
+from devemu.tracing.recording import Trace
 
 
 class PrintLine(str):

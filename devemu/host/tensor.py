@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from devemu.host.gm import GlobalMemory
-from devemu.machine.calls import Signal, gm_signal, gm_view
 from devemu.machine.records import LINE
+from devemu.shipping.arguments import Signal, gm_signal, gm_view
 
 
 class Resident:

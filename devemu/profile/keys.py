@@ -6,7 +6,7 @@ from typing import Any
 
 from devemu.profile.notations import Notation
 from devemu.profile.spec import Profile
-from devemu.texts import did_you_mean
+from devemu.text import did_you_mean
 
 
 def _fields(section: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from devemu.findings import InputError
 from devemu.profile import units
-from devemu.texts import did_you_mean
+from devemu.text import did_you_mean
 
 _SEQUENCES = (list, tuple, range, set, frozenset)
 

@@ -8,7 +8,7 @@ from devemu.limits import raise_if_limit
 from devemu.profile import catalogue
 from devemu.profile.layers import Layer, layer_of_yaml
 from devemu.profile.problems import Origin, Problem, ProfileError
-from devemu.texts import did_you_mean, read_text
+from devemu.text import did_you_mean, read_text
 
 _LONGEST_CHAIN = 16
 

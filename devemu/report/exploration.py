@@ -6,10 +6,10 @@ from typing import Any
 
 from click import style
 
-from devemu.exploring.results import MEMORY_MODEL, Exploration, ShapeVerdict
+from devemu.exploration.results import MEMORY_MODEL, Exploration, ShapeVerdict
 from devemu.findings import harmless
-from devemu.host.text import count, table
 from devemu.report.terminal import show_finding
+from devemu.text import count, table
 
 JSON_VERSION = 1
 HEADING = ("policy", "block dim", "S", "N", "locality", "states", "placements")

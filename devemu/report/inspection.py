@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from devemu.findings import harmless
 from devemu.host.inspection import Facts
-from devemu.host.text import count, table
 from devemu.profile.units import show_ids
 from devemu.runtime import registers
+from devemu.text import count, table
 
 _PRINTS_SHOWN = 3
 

@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from devemu.exploring.results import Counterexample, Exploration
+from devemu.exploration.results import Counterexample, Exploration
 from devemu.findings import harmless
 
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")

@@ -11,20 +11,20 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from devemu.exploring.results import Counterexample, Exploration
+from devemu.exploration.results import Counterexample, Exploration
 from devemu.findings import harmless
-from devemu.host.chrome import levels
 from devemu.host.results import Result
-from devemu.host.text import count
-from devemu.host.trace import Recording
 from devemu.machine.layout import Route
-from devemu.machine.trace import Entry
+from devemu.machine.recording.trace import Entry
 from devemu.profile.units import show_duration, show_ids
-from devemu.replaying.model import CAVEAT
+from devemu.replay.model import CAVEAT
 from devemu.report import exploration as explored
 from devemu.report.outcome import Outcome
 from devemu.report.replay import COLUMNS
 from devemu.report.terminal import role_of
+from devemu.text import count
+from devemu.tracing.chrome import levels
+from devemu.tracing.recording import Recording
 
 _LAUNCHES_AT_EACH_END = 6
 _PRINTS_SHOWN = 2000

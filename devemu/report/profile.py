@@ -7,8 +7,7 @@ from typing import Any
 from click import style
 
 from devemu.findings import harmless
-from devemu.host.placement import host_shapes
-from devemu.host.text import count, table
+from devemu.host.launch.placement import host_shapes
 from devemu.profile.keys import NOTATIONS
 from devemu.profile.loading import Resolution
 from devemu.profile.problems import Problem, in_words
@@ -16,6 +15,7 @@ from devemu.profile.shape import default_placement
 from devemu.profile.spec import Aicpu, Profile
 from devemu.profile.units import show_ids, show_size
 from devemu.runtime.policies import BUILTIN
+from devemu.text import count, table
 
 
 def listing(profiles: list[Profile]) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 from devemu.findings import harmless
 from devemu.host.results import Result
-from devemu.host.text import count, table
 from devemu.profile.units import show_duration
-from devemu.replaying.model import CAVEAT, Setup
+from devemu.replay.model import CAVEAT, Setup
+from devemu.text import count, table
 
 COLUMNS = ("varies", "profile", "block dim", "schedulers", "mode", "makespan", "against the first", "AIC", "AIV")
 

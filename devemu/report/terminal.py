@@ -7,10 +7,10 @@ from click import style
 
 from devemu.findings import Finding, harmless
 from devemu.host.results import Result, ThreadResult
-from devemu.host.text import count, table
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.report.outcome import Outcome
+from devemu.text import count, table
 
 _PRINTS_SHOWN = 4
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from devemu.aicore.rules import RuleError
 from devemu.findings import HOST_LIMIT, LogCode, Status
+from devemu.frames import show_site, users_frames
 from devemu.limits import limit_behind, limit_met_by_leaf
 from devemu.machine.actors import FIRST_CORE
-from devemu.machine.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.faults import Fault, Point, Role
-from devemu.machine.frames import show_site, users_frames
 from devemu.machine.interface import NEVER, Actor, Cell
 from devemu.machine.layout import Launch, ThreadReport
-from devemu.machine.trace import Entry, Tracer
+from devemu.machine.recording.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
+from devemu.machine.recording.trace import Entry, Tracer
 from devemu.machine.waits import Wait
 from devemu.runtime.system import System
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from devemu.machine.events import Unanswered
 from devemu.machine.faults import Point
 from devemu.machine.interface import Cell
 from devemu.machine.layout import DeviceTask, Route, TaskControl
+from devemu.machine.recording.events import Unanswered
 from devemu.profile.spec import Costs
 from devemu.runtime.context import Context
 from devemu.runtime.mix import MixGroups

@@ -7,10 +7,10 @@ from devemu.aicore.core import Core, running_core
 from devemu.aicore.printer import Printer
 from devemu.findings import LogCode, Status
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, launched_cores
-from devemu.machine.events import Event, Noted, WroteHostArray
-from devemu.machine.footprints import FootprintLog, running_log
 from devemu.machine.interface import Actor
 from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
+from devemu.machine.recording.events import Event, Noted, WroteHostArray
+from devemu.machine.recording.footprints import FootprintLog, running_log
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.ctrl import run_ctrl

@@ -1,7 +1,7 @@
 """A scheduler's side of its cores' registers: sending leaves and seeing them finish."""
 
-from devemu.machine.events import Printed
 from devemu.machine.layout import Mailbox
+from devemu.machine.recording.events import Printed
 from devemu.runtime.context import Context
 from devemu.runtime.registers import FIN, LEAF, LOW_HALF, TOGGLE, CoreRegisters
 

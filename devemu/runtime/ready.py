@@ -3,7 +3,7 @@
 import numpy as np
 
 from devemu.machine.layout import DeviceTask, Route
-from devemu.machine.trace import Entry
+from devemu.machine.recording.trace import Entry
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 

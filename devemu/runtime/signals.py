@@ -1,7 +1,7 @@
 """SigAct: what the runtime does about a fatal signal."""
 
 from devemu.findings import LogCode
-from devemu.machine.events import Level, Signalled
+from devemu.machine.recording.events import Level, Signalled
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.registers import CoreRegisters, check_and_reset_reg, reset_reg_all

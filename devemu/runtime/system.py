@@ -8,9 +8,9 @@ from devemu.aicore.printer import PrintBuffer
 from devemu.machine.actors import physical_ids
 from devemu.machine.faults import Fault
 from devemu.machine.interface import Memory
-from devemu.machine.journal import Journal
 from devemu.machine.kernels import CheckMode
 from devemu.machine.layout import Header, Regions
+from devemu.machine.recording.journal import Journal
 from devemu.profile.spec import Profile
 from devemu.shipping.sandbox import Sandbox
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from devemu.findings import LogCode, Status
-from devemu.machine.events import Failed
 from devemu.machine.faults import Point
 from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import DevStartArgs, Program, ThreadReport
+from devemu.machine.recording.events import Failed
 from devemu.machine.waits import Wait
 from devemu.profile.shape import Shape
 from devemu.profile.spec import Profile

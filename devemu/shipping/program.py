@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from devemu.machine.calls import Signal, loading_onto
 from devemu.machine.interface import Memory
+from devemu.shipping.arguments import Signal, loading_onto
 from devemu.shipping.arrays import HostArrays, Slot
 from devemu.shipping.caches import CacheCopy
 from devemu.shipping.sources import namespace_of

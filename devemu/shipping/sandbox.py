@@ -21,9 +21,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from devemu.machine.frames import definition_site
+from devemu.checker.views import GmView
+from devemu.frames import definition_site
 from devemu.machine.interface import Memory
-from devemu.machine.views import GmView
 from devemu.shipping.arrays import describe_array
 from devemu.shipping.baseline import Baseline
 from devemu.shipping.leftovers import has_children, stop_threads

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from devemu.host.graph import Graph
+from devemu.host.graph.building import Graph
 from devemu.host.results import Result
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from devemu.host.device import Device
-from devemu.host.graph import Graph
+from devemu.host.graph.building import Graph
 from devemu.host.results import Result
 from devemu.profile.shape import launch_shape
 from devemu.profile.spec import Profile

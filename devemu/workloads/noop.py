@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from devemu.host.graph import Graph, Leaf
+from devemu.host.graph.building import Graph, Leaf
 from devemu.workloads.leaves import nothing
 
 _LAYER_WIDTH = 64

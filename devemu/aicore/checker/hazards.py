@@ -10,8 +10,8 @@ from devemu.aicore.checker.outside import Outside
 from devemu.aicore.flags import PipeID
 from devemu.aicore.rules import Checker
 from devemu.aicore.storage import Space, Span
-from devemu.machine.frames import Site, quote_lines
-from devemu.machine.shadow import Shadow, Stretch
+from devemu.checker.shadow import Shadow, Stretch
+from devemu.frames import Site, quote_lines
 
 _GM, _S = Space.GM, PipeID.PIPE_S.value
 _HAZARDS = {(True, False): "read after write", (False, True): "write after read", (True, True): "write after write"}

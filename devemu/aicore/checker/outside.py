@@ -9,7 +9,8 @@ from devemu.aicore.checker.clocks import Clock, Clocks
 from devemu.aicore.loops import is_waiting_on_gm
 from devemu.aicore.rules import Checker
 from devemu.aicore.storage import Pointer, Span
-from devemu.machine.footprints import (
+from devemu.frames import Site, users_site
+from devemu.machine.recording.footprints import (
     ATOMIC,
     CACHED_READ,
     POLL,
@@ -21,7 +22,6 @@ from devemu.machine.footprints import (
     WRITE,
     FootprintLog,
 )
-from devemu.machine.frames import Site, users_site
 
 if TYPE_CHECKING:
     from devemu.aicore.checker.hazards import Access

@@ -2,7 +2,7 @@
 
 from devemu.aicore.flags import HardEvent, PipeID, event_name
 from devemu.aicore.storage import Pointer, Space
-from devemu.machine.frames import Site, live_users_frames, quote_lines, show_site
+from devemu.frames import Site, live_users_frames, quote_lines, show_site
 
 
 def bytes_of(at: Pointer, start: int, end: int) -> str:

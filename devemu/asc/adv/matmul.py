@@ -21,7 +21,7 @@ from devemu.asc.operands import issue
 from devemu.asc.scalars import as_int32
 from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, in_ub
 from devemu.asc.unsupported import missing_member, refuse_unless_default
-from devemu.machine.frames import users_site
+from devemu.frames import users_site
 
 _ATOMICS = (None, np.add, np.maximum, np.minimum)
 

@@ -15,7 +15,7 @@ from devemu.aicore.matrices import Hf32, multiply
 from devemu.aicore.rules import RuleError
 from devemu.asc.operands import Operand, issue
 from devemu.asc.tensors import BaseTensor
-from devemu.machine.frames import Site
+from devemu.frames import Site
 from devemu.machine.layout import REQUEST_SIZE, Regions
 
 _QUIT = 0

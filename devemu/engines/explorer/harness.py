@@ -10,9 +10,9 @@ from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.explorer.fingerprint import Fingerprinter, OpaqueError
 from devemu.findings import LogCode
 from devemu.limits import raise_if_limit
-from devemu.machine.events import Event, Failed, TimedOut
 from devemu.machine.interface import NEVER, Halted
 from devemu.machine.layout import NOT_YET, DeviceArgs, DevStartArgs, Manager, Program, Regions, ThreadReport
+from devemu.machine.recording.events import Event, Failed, TimedOut
 from devemu.machine.records import CELL, LINE, Record
 from devemu.machine.waits import Wait
 from devemu.profile.shape import Shape

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from devemu.engines.explorer.harness import Step
 from devemu.engines.explorer.model import Model, Seat, State, after
 from devemu.engines.explorer.search import Trail
-from devemu.machine.events import Failed
+from devemu.machine.recording.events import Failed
 from devemu.machine.steps import MODIFY
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_duration, show_ids

@@ -11,7 +11,7 @@ from devemu.engines.explorer.harness import Harness
 from devemu.engines.explorer.judging import Story, fault_at, locality_at, steps_at, tell
 from devemu.engines.explorer.model import Conditions, Model, PredicateError, Values
 from devemu.engines.explorer.search import Ends, Search
-from devemu.machine.events import Failed
+from devemu.machine.recording.events import Failed
 from devemu.profile.shape import Shape
 from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import Placement

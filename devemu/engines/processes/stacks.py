@@ -6,7 +6,7 @@ import re
 import signal
 import traceback
 
-from devemu.machine.frames import users_frames
+from devemu.frames import users_frames
 from devemu.machine.layout import STACK_DUMP_SIZE
 from devemu.runtime.system import System
 

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 from greenlet import getcurrent, greenlet
 
 from devemu.engines.settings import signal_handlers
+from devemu.frames import users_frames
 from devemu.limits import naming_limits
-from devemu.machine.frames import users_frames
 from devemu.machine.interface import Halted
 from devemu.shipping.leftovers import raise_in_thread
 

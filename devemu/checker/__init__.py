@@ -1,0 +1,1 @@
+"""Judges what cores have executed."""

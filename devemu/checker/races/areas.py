@@ -1,0 +1,45 @@
+"""Finding the few accesses that can take part in a race at all."""
+
+import numpy as np
+
+from devemu.machine.recording.footprints import SIGNAL, STORE, WRITE, Step
+
+_WHO, _KIND, _START, _SIZE, _ROWS, _PITCH = map(Step._fields.index, ("who", "kind", "start", "size", "rows", "pitch"))
+
+
+def runs_in(steps: np.ndarray) -> int:
+    return int(steps[:, _ROWS].sum())
+
+
+def contested_runs(steps: np.ndarray, line_size: int) -> np.ndarray:
+    """Rows of a step's index, a start and an end: the runs that meet another core's, where something is written."""
+    accesses = np.flatnonzero(steps[:, _KIND] < SIGNAL)
+    rows = steps[accesses, _ROWS]
+    owners = accesses.repeat(rows)
+    row = np.arange(len(owners)) - (rows.cumsum() - rows).repeat(rows)
+    starts = steps[owners, _START] + row * steps[owners, _PITCH]
+    ends, kinds = starts + steps[owners, _SIZE], steps[owners, _KIND]
+    if not (kinds >= WRITE).any():
+        return np.empty((0, 3), np.int64)
+
+    whole_lines = (kinds == STORE) * (line_size - 1)
+    edges = np.concatenate([starts & ~whole_lines, ends + whole_lines & ~whole_lines])
+    points = np.sort(edges)
+    first, last = points.searchsorted(edges).reshape(2, -1)
+    writers = _depth(first[kinds >= WRITE], last[kinds >= WRITE], len(points))
+    visitors = _depth(*_merged(steps[owners, _WHO], first, last, len(points)), len(points))
+    contested_before = np.concatenate([[0], ((writers > 0) & (visitors > 1)).cumsum()])
+    return np.stack([owners, starts, ends], axis=1)[contested_before[last] > contested_before[first]]
+
+
+def _depth(first: np.ndarray, last: np.ndarray, points: int) -> np.ndarray:
+    """How many of the intervals cover the stretch after each point."""
+    return (np.bincount(first, minlength=points) - np.bincount(last, minlength=points)).cumsum()
+
+
+def _merged(who: np.ndarray, first: np.ndarray, last: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """So that one core's own intervals do not overlap."""
+    order = np.lexsort((first, who))
+    apart = who[order] * points
+    first, reach = first[order] + apart, np.maximum.accumulate(last[order] + apart)
+    return np.maximum(first, np.concatenate([[0], reach[:-1]])) - apart, reach - apart

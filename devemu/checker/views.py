@@ -1,0 +1,139 @@
+"""The numpy view of GM that a leaf gets while checks are on. It notes the accesses that are cheap to see."""
+
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any, cast
+
+import numpy as np
+
+from devemu.frames import Site
+from devemu.machine.recording.footprints import READ, UNORDERED, WRITE, running_log
+
+_MOST_RUNS = 1024
+_NUMPY = np.__file__.removesuffix("__init__.py")
+_BASIC = (int, np.integer, slice, type(None), type(...))
+_READING_METHODS = (
+    *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "nonzero", "round", "tobytes", "tolist"),
+    *("__bool__", "__float__", "__int__"),
+)
+_READING_FUNCTIONS = {
+    *(np.allclose, np.array_equal, np.concatenate, np.convolve, np.copy, np.dot, np.einsum, np.hstack, np.inner),
+    *(np.median, np.outer, np.save, np.stack, np.tensordot, np.vdot, np.vstack, np.where, np.copyto),
+}
+_get, _set = np.ndarray.__getitem__, np.ndarray.__setitem__
+
+
+def _caller() -> Site:
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_filename.startswith((_NUMPY, __file__)):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def _plain(value: Any, kind: int | None) -> Any:
+    if type(value) is GmView:
+        if kind is not None:
+            value._note(kind)
+        return value.view(np.ndarray)
+    return type(value)(_plain(each, kind) for each in value) if type(value) in (list, tuple) else value
+
+
+class GmView(np.ndarray):
+    _block = range(0)
+    """Where this process has the shared block."""
+
+    def __array_finalize__(self, source: Any) -> None:
+        self._block = getattr(source, "_block", self._block)
+
+    @cached_property
+    def _address(self) -> int:
+        """In the block; 0 for a copy, which numpy makes of the same class."""
+        address: int = self.__array_interface__["data"][0]
+        return address - self._block.start if address in self._block else 0
+
+    def _note(self, kind: int) -> None:
+        log, start, size = running_log.get(), self._address, self.itemsize
+        if not (log and start and self.size):
+            return
+        axes: list[tuple[int, int]] = []
+        for stride, length in sorted(zip(self.strides, self.shape, strict=True), key=lambda axis: abs(axis[0])):
+            start += min(0, stride * (length - 1))
+            if abs(stride) == size and not axes:
+                size *= length
+            elif stride and length > 1:
+                axes.append((abs(stride), length))
+        if not axes:
+            log.add_element(kind, start, size, UNORDERED, _caller())
+        elif prod(length for _, length in axes) <= _MOST_RUNS:
+            (pitch, rows), *outer = axes
+            for offsets in product(*(range(0, stride * length, stride) for stride, length in outer)):
+                log.add(kind, (start + sum(offsets), size, rows, pitch), UNORDERED, _caller())
+
+    def _note_part(self, key: Any, kind: int) -> None:
+        if type(key) is int and self.ndim == 1:
+            if (log := running_log.get()) and (start := self._address):
+                log.add_element(kind, start + key % len(self) * self.strides[0], self.itemsize, UNORDERED, _caller())
+            return
+        parts = key if type(key) is tuple else (key,)
+        if type(key) is str:
+            cast(GmView, _get(self, key))._note(kind)
+        elif all(isinstance(part, _BASIC) and type(part) is not bool for part in parts):
+            cast(GmView, _get(self, parts if ... in parts else (*parts, ...)))._note(kind)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = _get(self, key)
+        if type(item) is not GmView:
+            self._note_part(key, READ)
+        return item
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if type(value) is GmView:
+            value._note(READ)
+        _set(self, key, value)
+        self._note_part(key, WRITE)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        is_partial = method in ("at", "reduceat") or ("where" in keywords and keywords["where"] is not True)
+        outputs = keywords.get("out", ())
+        keywords = {
+            name: _plain(value, None if is_partial or name != "out" else WRITE) for name, value in keywords.items()
+        }
+        result = getattr(ufunc, method)(*_plain(inputs, None if is_partial else READ), **keywords)
+        return outputs[0] if len(outputs) == 1 and outputs[0] is not None else result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if function not in _READING_FUNCTIONS or "where" in keywords:
+            return super().__array_function__(function, types, args, keywords)
+        written = 1 if function is np.copyto else 0
+        keywords = {name: _plain(value, WRITE if name in ("out", "dst") else READ) for name, value in keywords.items()}
+        return function(*_plain(args[:written], WRITE), *_plain(args[written:], READ), **keywords)
+
+    def __repr__(self) -> str:
+        return repr(_plain(self, READ))
+
+    def __str__(self) -> str:
+        return str(_plain(self, READ))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _plain(self, READ).__reduce_ex__(protocol)
+
+
+def _noting(name: str, kind: int) -> Callable[..., Any]:
+    def method(self: GmView, *args: Any, **keywords: Any) -> Any:
+        return getattr(_plain(self, kind), name)(*_plain(args, READ), **keywords)
+
+    return method
+
+
+for _name in (*_READING_METHODS, "fill", "sort"):
+    setattr(GmView, _name, _noting(_name, READ if _name in _READING_METHODS else WRITE))
+
+
+def watched(array: np.ndarray, block: memoryview) -> GmView:
+    view = array.view(GmView)
+    start = np.frombuffer(block, np.uint8, 1).ctypes.data
+    view._block = range(start, start + len(block))
+    return view

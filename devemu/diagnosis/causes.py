@@ -1,0 +1,217 @@
+"""From the evidence of a launch to findings: each cause once, the root first, with what followed from it."""
+
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from devemu.diagnosis.aftermath import aftermath, current_leaf, stuck_leaves
+from devemu.diagnosis.evidence import Evidence
+from devemu.diagnosis.kernels import blocked_kernels, warnings
+from devemu.engines.base import Stop
+from devemu.findings import HOST_LIMIT, Finding, Status
+from devemu.machine.actors import CTRL, FIRST_CORE
+from devemu.machine.layout import NOT_YET
+from devemu.machine.recording.events import Failed, Injected, Signalled, TimedOut
+from devemu.machine.waits import Wait
+from devemu.profile.units import show_duration, show_ids, show_size
+from devemu.runtime.division import cores_of
+from devemu.runtime.policies.base import Placement
+
+INTERRUPTED = Finding("process-died", "the host ended the device's processes: it was interrupted, reset or closed")
+
+
+def diagnose(evidence: Evidence, earlier: Mapping[Placement, int]) -> list[Finding]:
+    """`earlier` is as for `Policy.explain`."""
+    causes = [*_deaths(evidence), *_allocation(evidence, earlier), *_failures(evidence), *_runaway(evidence)]
+    if not causes and (blocked := blocked_kernels(evidence)):
+        return [blocked, *warnings(evidence), *_overflows(evidence)]
+    causes = causes or list(_unexplained_wait(evidence, earlier))
+    if causes and (story := aftermath(evidence)):
+        causes[0] = replace(causes[0], message=f"{causes[0].message}\n{story}")
+    if all(cause.kind != "masked-error" for cause in causes):
+        causes += _masked_timeout(evidence)
+    return [*causes, *warnings(evidence), *_overflows(evidence)]
+
+
+def _paragraphs(*parts: str | None) -> str:
+    return "\n".join(filter(None, parts))
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
+def _injected(evidence: Evidence, actor: int | None, *actions: str) -> str:
+    faults = [each.fault.text for each in evidence.of(Injected) if each.actor == actor and each.fault.action in actions]
+    return f" (injected: {faults[-1]})" if faults else ""
+
+
+def _deaths(evidence: Evidence) -> Iterator[Finding]:
+    first_signals = {event.actor: event for event in reversed(evidence.of(Signalled))}
+    for event in sorted(first_signals.values(), key=evidence.events.index):
+        injected = _injected(evidence, event.actor, "signal")
+        address = "" if event.fault_address is None else f" at address {event.fault_address:#x}"
+        headline = f"{evidence.name(event.actor)} got {_signal_name(event.number)}{address}"
+        stack = "" if injected else "Its stack, innermost last:\n" + event.stack
+        yield Finding("fatal-signal", _paragraphs(f"{headline}{current_leaf(evidence, event.actor)}{injected}", stack))
+
+    death = evidence.ending.death
+    if death and not any(event.number == -death.exit_code for event in first_signals.values()):
+        code = death.exit_code
+        how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with status {code}"
+        actor, doing = death.actor, ""
+        if actor is not None and (actor < FIRST_CORE or evidence.waits().get(actor) is Wait.RUNNING):
+            doing = f" while it ran {evidence.name(actor)}{current_leaf(evidence, actor)}"
+        injected = _injected(evidence, actor, "signal")
+        hint = "Something outside the device ended it: kill, or the kernel for lack of memory."
+        headline = f"process {death.name} (pid {death.pid}) {how}{doing}{injected}"
+        yield Finding("process-died", _paragraphs(headline, hint if code == -signal.SIGKILL and not injected else None))
+
+
+def _allocation(evidence: Evidence, earlier: Mapping[Placement, int]) -> Iterator[Finding]:
+    reports = {actor: report for actor, report in evidence.reports.items() if actor != CTRL}
+    decided = {actor: report for actor, report in reports.items() if report.index != NOT_YET}
+    if not decided:
+        return
+    shape = evidence.placement.shape
+    schedulers = max((each.schedulers for each in decided.values() if 1 <= each.index <= each.schedulers), default=0)
+    schedulers = schedulers or shape.schedulers
+    owners = defaultdict(list)
+    for actor, report in decided.items():
+        owners[report.index].append(actor)
+    shared = [index for index in range(1, schedulers + 1) if len(owners[index]) > 1]
+    missing = [index for index in range(1, schedulers + 1) if not owners[index]] if decided == reports else []
+    if not shared and not missing:
+        return
+
+    why = evidence.system.policy.explain(evidence.placement, earlier)
+    if shape.threads < shape.schedulers:
+        why = f"The launch has fewer threads (N = {shape.threads}) than schedulers (S = {shape.schedulers})."
+    taken = ", ".join(f"CPU {report.cpu}: {report.index}" for report in decided.values())
+    taken = f"Indices taken: {taken}."
+    if shared:
+        claims = "; ".join(f"{len(owners[index])} threads took index {index}" for index in shared)
+        yield Finding("duplicate-index", _paragraphs(f"{claims}, and drove the same cores", why, taken))
+    if missing:
+        cores = [cores_of(evidence.profile, evidence.launch.aic, schedulers, index) for index in missing]
+        aics, aivs = (show_ids(core for pair in cores for core in pair[kind]) for kind in (0, 1))
+        headline = (
+            f"no thread took index {show_ids(missing)} of the {schedulers} scheduler{'s' * (schedulers > 1)}, "
+            f"so cores {aics} (AIC) and {aivs} (AIV) were left unowned"
+        )
+        yield Finding("missing-scheduler", headline if shared else _paragraphs(headline, why, taken))
+
+
+def _failures(evidence: Evidence) -> Iterator[Finding]:
+    by_site = defaultdict(list)
+    for event in evidence.of(Failed):
+        by_site[event.site].append(event)
+    for first, *others in by_site.values():
+        if first.kind == HOST_LIMIT:
+            met_by = "" if first.position is None else f" (in {evidence.describe_leaf(first.position)})"
+            yield Finding(HOST_LIMIT, first.summary + met_by)
+            continue
+        who = evidence.name(first.actor)
+        if first.position is not None:
+            who = f"{evidence.describe_leaf(first.position)} on {who}"
+        also = f"Likewise on {evidence.names(each.actor for each in others)}." if others else None
+        hint = None
+        if "read-only" in first.summary:
+            hint = "A numpy argument reaches a leaf as a read-only copy. To write, pass a Device.tensor()."
+        report = evidence.reports.get(first.actor)
+        if report and report.masked and not others:
+            headline = f"{who} {first.summary}, but returned OK"
+            yield Finding("masked-error", _paragraphs(headline, _masking(report.masked), first.traceback.rstrip()))
+        else:
+            returned = f" and returned {Status(report.status)}" if report and report.status > 0 else ""
+            headline = f"{who} {first.summary}{returned}"
+            yield Finding(first.kind, _paragraphs(headline, first.traceback.rstrip(), hint, also))
+
+
+def _masking(status: int) -> str:
+    return f"It was the last scheduler to finish, and the finish count overwrote its {Status(status)} with OK."
+
+
+def _masked_timeout(evidence: Evidence) -> Iterator[Finding]:
+    """While another thread still returns an error, the masking is only part of the story."""
+    reports = {actor: report for actor, report in evidence.reports.items() if actor != CTRL}
+    if all(report.status == Status.OK for report in reports.values()):
+        for actor, report in reports.items():
+            if report.masked:
+                headline = f"every scheduler thread returned OK, although {evidence.name(actor)} failed"
+                yield Finding("masked-error", _paragraphs(headline, _masking(report.masked)))
+
+
+def _runaway(evidence: Evidence) -> Iterator[Finding]:
+    ending = evidence.ending
+    if ending.stop is not Stop.STILL_RUNNING:
+        return
+    if ending.was_interrupted:
+        yield INTERRUPTED
+        return
+    by_stack = defaultdict(list)
+    for actor, stack in ending.stacks.items():
+        by_stack[stack or "  (it gave no stack: is its process stopped?)"].append(actor)
+    stacks = [
+        f"{evidence.name(actor)} was running{current_leaf(evidence, actor)}"
+        + (f", and so {'were' if others[1:] else 'was'} {evidence.names(others)}" if others else "")
+        + f":\n{stack}"
+        for stack, (actor, *others) in by_stack.items()
+    ]
+    headline = f"the launch was still running after {ending.wall_limit:g} s of wall time, the limit that `timeout` sets"
+    yield Finding("timeout", _paragraphs(headline, *stacks))
+
+
+def _unexplained_wait(evidence: Evidence, earlier: Mapping[Placement, int]) -> Iterator[Finding]:
+    timeouts = evidence.of(TimedOut)
+    if not timeouts and evidence.ending.stop is not Stop.STUCK:
+        return
+    kind = "timeout" if timeouts else "deadlock"
+    holdups = [each for each in evidence.of(Injected) if each.fault.action in ("stall", "delay")]
+    if holdups:
+        worst = max(holdups, key=lambda each: (each.fault.action == "stall", each.fault.amount))
+        what = "stalled" if worst.fault.action == "stall" else f"was {show_duration(worst.fault.amount)} late"
+        effect = f", and {evidence.names(_like(timeouts))} timed out" if timeouts else ", and the round cannot end"
+        cause = f"{evidence.name(worst.actor)} {what} at {worst.fault.point.name} (injected: {worst.fault.text})"
+        yield Finding(kind, cause + effect)
+        return
+
+    waits = evidence.waits()
+    in_allocation = [each.actor for each in timeouts if each.wait is Wait.ALLOCATION]
+    in_allocation += [actor for actor, wait in waits.items() if wait is Wait.ALLOCATION]
+    if in_allocation:
+        timed_out = any(each.wait is Wait.ALLOCATION for each in timeouts)
+        headline = f"{evidence.names(in_allocation)} never got through index allocation"
+        why = evidence.system.policy.explain(evidence.placement, earlier)
+        places = {evidence.system.header.actors[actor].noted_plight()[1] for actor in in_allocation}
+        where = "".join(f"A thread waited{place}.\n" for place in sorted(places) if place).rstrip()
+        yield Finding("timeout" if timed_out else "deadlock", _paragraphs(headline, where, why))
+    elif stuck := stuck_leaves(evidence):
+        yield Finding(kind, stuck)
+    elif timeouts:
+        first = timeouts[0]
+        yield Finding(
+            kind, f"{evidence.names(_like(timeouts))} waited {show_duration(first.limit)} for {first.wait.text}"
+        )
+    else:
+        yield Finding(kind, "everything on the device is waiting, and no wait has a time limit")
+
+
+def _like(timeouts: list[TimedOut]) -> list[int]:
+    """Those who ran out in the same wait as the first."""
+    return [each.actor for each in timeouts if each.wait is timeouts[0].wait]
+
+
+def _overflows(evidence: Evidence) -> Iterator[Finding]:
+    if overflows := evidence.printed[1]:
+        size = evidence.profile.runtime.print_buffer
+        yield Finding(
+            "print-overflow",
+            f"the print buffer ({show_size(size)}) overflowed on core {show_ids(overflows)}, "
+            f"and later prints of this launch were dropped; try runtime.print_buffer={show_size(2 * size)}",
+            "warning",
+        )
+    if evidence.dropped_events:
+        message = f"the launch's journal was full, and {evidence.dropped_events} log or print records were dropped"
+        yield Finding("print-overflow", message, "warning")

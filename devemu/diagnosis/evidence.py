@@ -1,0 +1,193 @@
+"""Reading out of the shared block what became of a launch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from devemu.aicore.print_format import decode
+from devemu.engines.base import Death, Engine, Stop
+from devemu.host.results import PrintLine, ThreadResult
+from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, HOST, launched_cores
+from devemu.machine.kernels import Geometry
+from devemu.machine.layout import NOT_YET, Launch, ThreadReport
+from devemu.machine.recording.events import Event, Level, Logged, Printed
+from devemu.machine.waits import Wait
+from devemu.profile.units import show_ids
+from devemu.runtime.policies.base import Placement
+
+_E = TypeVar("_E", bound=Event)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why the host stopped waiting. STILL_RUNNING means that it gave up."""
+
+    stop: Stop = Stop.DONE
+    halted: bool = False
+    death: Death | None = None
+    stacks: Mapping[int, str] = field(default_factory=dict)
+    wall_limit: float | None = None
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self.stop is Stop.STILL_RUNNING and self.wall_limit is None
+
+
+class Evidence:
+    """Valid until the launch's record is used again or the device is reset."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        launch: Launch,
+        plan: Placement | Geometry,
+        ending: Ending,
+        describe_leaf: Callable[[int], str],
+    ) -> None:
+        self.system = system = engine.system
+        self.profile = system.profile
+        self.launch = launch
+        self._plan = plan
+        self.geometry = plan if isinstance(plan, Geometry) else None
+        self.ending = ending
+        self.describe_leaf = describe_leaf
+        self._engine = engine
+        self._cores = launched_cores(self.profile, launch.aic, launch.aiv)
+        journal = system.journal(launch.serial)
+        self.events = journal.read()
+        self.dropped_events = journal.dropped
+        if ending.halted:
+            self.events += system.journal(0).read()
+            self.events.sort(key=lambda event: event.time)
+            for logical, core in enumerate(self._cores):  # what no scheduler got round to draining
+                self.events.append(Printed(HOST, system.header.clock, logical, system.print_buffer(core).drain()))
+
+    @property
+    def placement(self) -> Placement:
+        """Of a graph round."""
+        assert isinstance(self._plan, Placement)
+        return self._plan
+
+    def working_cores(self) -> list[int]:
+        """The actors that run a direct launch's blocks. A 1:1 kernel leaves every second vector core idle."""
+        aics, aivs = self._cores[: self.launch.aic], self._cores[self.launch.aic :]
+        half_idle = self.geometry and self.geometry.is_mix and self.geometry.aivs == 1
+        return [FIRST_CORE + core for core in aics + (aivs[::2] if half_idle else aivs)]
+
+    def completed_blocks(self) -> int:
+        if self.geometry is None:
+            return 0
+        finished = int(self.launch.cores.column("leaves").sum())
+        return finished // (self.geometry.aics + self.geometry.aivs)
+
+    def of(self, kind: type[_E]) -> list[_E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @cached_property
+    def threads(self) -> list[ThreadResult]:
+        owned: dict[int, list[int]] = defaultdict(list)
+        for logical, owner in enumerate(self.launch.cores.column("owner")[self._cores].tolist()):
+            owned[owner].append(logical)
+        tallies = self.launch.cores.column("leaves")[self._cores].tolist()
+        aic_count = self.launch.aic
+
+        def result(actor: int, report: ThreadReport) -> ThreadResult:
+            seat, cores = self._engine.seat(actor), owned[actor]
+            return ThreadResult(
+                role="ctrl" if actor == CTRL else "sche",
+                pid=seat.pid,
+                cpu=report.cpu,
+                host_cpu=seat.host_cpu,
+                index=None if report.index == NOT_YET else report.index,
+                status=None if report.status == NOT_YET else report.status,
+                aics=tuple(core for core in cores if core < aic_count),
+                aivs=tuple(core for core in cores if core >= aic_count),
+                leaves=report.leaves + sum(tallies[core] for core in cores),
+            )
+
+        return [result(actor, report) for actor, report in self.reports.items()]
+
+    @cached_property
+    def reports(self) -> dict[int, ThreadReport]:
+        """By actor."""
+        launch = self.launch
+        threads = {FIRST_THREAD + number: launch.threads[number] for number in range(launch.thread_count)}
+        return {CTRL: launch.ctrl, **threads} if launch.round else {}
+
+    @cached_property
+    def printed(self) -> tuple[list[PrintLine], dict[int, int]]:
+        """The lines, and the capacity of each core's buffer that overflowed."""
+        pieces: dict[int, list[str]] = defaultdict(list)
+        overflows = {}
+        for event in self.of(Printed):
+            for piece in decode(event.records):
+                if isinstance(piece, int):
+                    overflows[event.core] = piece
+                else:
+                    pieces[event.core].append(piece)
+        texts = {core: "".join(pieces[core]).removesuffix("\n") for core in sorted(pieces)}
+        return [PrintLine._of(core, line) for core, text in texts.items() for line in text.split("\n")], overflows
+
+    def log(self, host_lines: list[tuple[Level, str]]) -> list[str]:
+        """Upstream's records, behind a prefix of our own: the level and the device time."""
+        now = self.system.header.clock
+        records = [
+            Logged(
+                HOST, self.launch.started_at, level, "GmAllocator" if text.startswith("#mem") else "PerfEvtMgr", text
+            )
+            for level, text in host_lines
+        ]
+        records += self.of(Logged)
+        if self.profile.runtime.log_level in ("debug", "info"):
+            records += [Logged(HOST, now, Level.INFO, "DumpAicoreLog", line) for line in self.printed[0]]
+        return [
+            f"[{record.level.name}] AICPU {record.time / 1e9:.6f} "
+            f"{self._engine.thread_id(record.actor)} {record.function}\n"
+            f'"{f"ErrCode: {record.code}! " if record.code else ""}{record.message}"'
+            for record in records
+        ]
+
+    def waits(self) -> dict[int, Wait]:
+        """What each actor that is still in this launch is doing."""
+        actors = self.system.header.actors
+        inside = (actors.column("serial") == self.launch.serial).nonzero()[0].tolist()
+        return {actor: Wait(actors[actor].waits_for) for actor in inside}  # type: ignore[arg-type]
+
+    def logical_id(self, actor: int) -> int | None:
+        return self._cores.index(actor - FIRST_CORE) if actor - FIRST_CORE in self._cores else None
+
+    def name(self, actor: int) -> str:
+        if actor == CTRL:
+            return "ctrl"
+        if actor >= FIRST_CORE:
+            logical = self.logical_id(actor)
+            if logical is None:
+                return "a core outside this launch"
+            block = f"block {self.launch.cores[actor - FIRST_CORE].block} on " if self.geometry else ""
+            return f"{block}core {logical} ({'AIC' if logical < self.launch.aic else 'AIV'})"
+        report, thread = self.reports.get(actor), f"thread {actor - FIRST_THREAD}"
+        if report and 1 <= report.index <= report.schedulers:
+            return f"scheduler {report.index} ({thread}, CPU {report.cpu})"
+        return f"{thread} (CPU {report.cpu})" if report else thread
+
+    def names(self, actors: Iterable[int]) -> str:
+        """Several at once, as in `ctrl, schedulers 1-3, cores 8-15`."""
+        actors = sorted(set(actors))
+        if len(actors) == 1:
+            return self.name(actors[0])
+        numbers: dict[str, list[int]] = defaultdict(list)
+        for actor in actors:
+            report = self.reports.get(actor)
+            if self.geometry:
+                kind = ("AIC " if actor - FIRST_CORE < self.launch.aic else "AIV ") * self.geometry.is_mix
+                numbers[f"{kind}block"].append(self.launch.cores[actor - FIRST_CORE].block)
+            elif (logical := self.logical_id(actor)) is not None:
+                numbers["core"].append(logical)
+            elif report and 1 <= report.index <= report.schedulers:
+                numbers["scheduler"].append(report.index)
+            elif FIRST_THREAD <= actor < FIRST_CORE:
+                numbers["thread"].append(actor - FIRST_THREAD)
+        groups = [f"{word}{'s' * (len(set(ids)) > 1)} {show_ids(ids)}" for word, ids in numbers.items() if ids]
+        return " and ".join(["ctrl"] * (CTRL in actors) + groups)

@@ -1,0 +1,77 @@
+"""Finding the user's own code in a stack."""
+
+import linecache
+import sys
+from collections.abc import Iterator
+from functools import partial
+from traceback import FrameSummary
+from types import CodeType, FrameType
+from typing import Any
+
+_PACKAGE = __file__.removesuffix("frames.py")
+_ENTRY = _PACKAGE + "runtime/entry.py"
+_PLUMBING = tuple(
+    _PACKAGE + part
+    for part in ("runtime/", "engines/", "machine/", "shipping/", "checker/", "frames.py", "aicore/", "asc/")
+)
+
+Site = tuple[str, int]
+"""A file and a line."""
+
+
+class _IsPlumbing(dict[str, bool]):
+    def __missing__(self, file: str) -> bool:
+        return self.setdefault(file, file.startswith(_PLUMBING))
+
+
+_is_plumbing = _IsPlumbing()
+
+
+def users_frames(frames: list[FrameSummary]) -> list[FrameSummary]:
+    """Without the emulator's own frames, unless there are no others."""
+    entry = max((at for at, frame in enumerate(frames) if frame.filename == _ENTRY), default=0)
+    frames = frames[entry:]
+    return [frame for frame in frames if not frame.filename.startswith(_PLUMBING)] or frames
+
+
+def live_users_frames() -> Iterator[FrameType]:
+    """The caller's, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (file := frame.f_code.co_filename) != _ENTRY:
+        if not _is_plumbing[file]:
+            yield frame
+        frame = frame.f_back
+
+
+def users_site() -> Site:
+    frame = sys._getframe(1)
+    while _is_plumbing[frame.f_code.co_filename] and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def show_site(site: Site) -> str:
+    return f"{site[0]}:{site[1]}" if site[1] else site[0]
+
+
+def definition_site(function: Any) -> str:
+    """Where a callable's own code starts, or else its type's name."""
+    while isinstance(function, partial):
+        function = function.func
+    for candidate in (getattr(function, "__self__", None), function, type(function).__call__):
+        code = getattr(getattr(candidate, "__wrapped__", candidate), "__code__", None)
+        if isinstance(code, CodeType):
+            return show_site((code.co_filename, code.co_firstlineno))
+    return type(function).__name__
+
+
+def users_line() -> str:
+    return show_site(users_site())
+
+
+def quote_lines(*sites: Site) -> str:
+    for file, _ in sites:
+        linecache.checkcache(file)
+    return "\n".join(
+        f"  {show_site(site)}: {linecache.getline(*site).strip():.200}".rstrip(": ") for site in dict.fromkeys(sites)
+    )

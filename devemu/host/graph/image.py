@@ -1,0 +1,183 @@
+"""Compiling a graph into the device tasks that ctrl builds from."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from devemu.findings import InputError
+from devemu.host.gm import GlobalMemory
+from devemu.host.graph.building import Graph
+from devemu.host.graph.ordering import edges_of, entangled_leaves, topological_order
+from devemu.host.shipping import ForeignMemoryError, ship
+from devemu.host.tensor import Resident
+from devemu.limits import raise_if_limit
+from devemu.machine.layout import DeviceTask, Route
+from devemu.machine.records import align
+from devemu.profile.spec import Profile
+from devemu.shipping.arguments import Call
+from devemu.shipping.packing import Shipment
+from devemu.tracing.structure import Structure
+
+
+@dataclass(frozen=True)
+class Image:
+    """A graph's structure, which can be copied to any address."""
+
+    data: bytes
+    order: np.ndarray
+    """The leaf index at each position."""
+    tasks: list[tuple[int, list[Call | None]]]
+    """Each device task's offset and calls."""
+    edges: np.ndarray
+    """Pairs of positions, with those that mix groups imply."""
+    waits: list[tuple[int, int, int]]
+    """Each AICPU leaf's position, the address of its signal, and its value."""
+
+
+def image_of(graph: Graph, profile: Profile, dies_are_served: bool) -> Image:
+    if graph._groups and not profile.has_dies_and_mix_groups:
+        raise InputError(f"the graph has a mix group, and {profile.name} cannot run those: they need arch 3510")
+    key = (len(graph), len(graph._sources), len(graph._groups), profile.runtime.max_leaves, dies_are_served)
+    if key not in graph._images:  # a graph only grows, so its counts tell whether it has changed
+        graph._images = {key: _compile(graph, profile.runtime.max_leaves, dies_are_served)}
+    image: Image = graph._images[key]
+    return image
+
+
+def structure_of(graph: Graph, image: Image) -> Structure:
+    if "structure" not in graph._images:  # dropped with the image
+        position, leaves = np.argsort(image.order), max(1, len(graph))
+        pairs = np.sort(position[graph._sources] * leaves + position[graph._targets])
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+        names, edges = list(map(graph._name, image.order.tolist())), np.stack(np.divmod(pairs, leaves), axis=1)
+        graph._images["structure"] = Structure(names, image.order, edges, tuple(graph._phases), len(image.tasks))
+    structure: Structure = graph._images["structure"]
+    return structure
+
+
+def awaited_signals(graph: Graph, gm: GlobalMemory) -> list[Resident]:
+    signals = [signal for signal, _ in graph._awaited.values()]
+    return ship(signals, gm).residents if signals else []
+
+
+def ship_calls(graph: Graph, image: Image, gm: GlobalMemory) -> list[Shipment]:
+    """Done for every launch, so that leaves see the program as it is now."""
+    try:
+        return [ship(calls, gm) for _, calls in image.tasks]
+    except Exception as error:
+        raise_if_limit(error)
+        culprit = _first_unshippable(graph._calls, gm)
+        if isinstance(error, ForeignMemoryError):
+            raise InputError(f"{graph._describe(culprit)}: {error}") from None
+        raise TypeError(
+            f"{graph._describe(culprit)} cannot be pickled for the device: {error}. "
+            "Its function, its arguments and every global that it uses must be picklable"
+        ) from None
+
+
+def _first_unshippable(calls: list[Call | None], gm: GlobalMemory) -> int:
+    low, high = 0, len(calls)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            ship(calls[low:middle], gm)
+            low = middle
+        except Exception:
+            high = middle
+    return low
+
+
+def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
+    sources, targets = edges_of(graph)
+    is_split = len(graph) > max_leaves
+    entangled = entangled_leaves(graph, sources, targets) if is_split else set()
+    order = topological_order(graph, sources, targets, entangled)
+    position = np.argsort(order)
+    by_source = np.argsort(position[sources], kind="stable")
+    sources, targets = position[sources][by_source], position[targets][by_source]
+
+    routes = np.array(graph._routes, np.int64)[order]
+    if not dies_are_served:
+        routes[routes < Route.AICPU] &= 1
+    members = np.full((len(graph._groups), 3), -1)
+    group_at = np.full(len(graph), -1)
+    for row, group in enumerate(graph._groups):
+        members[row, : len(group)] = at = position[list(group)]
+        group_at[at] = row
+    routes[group_at >= 0] = Route.MIX
+
+    data = bytearray()
+    tasks = []
+    for start, end in pairwise(_cuts(group_at, np.isin(order, list(entangled)), graph._phases, max_leaves)):
+        first, last = np.searchsorted(sources, (start, end))
+        inside = targets[first:last] < end  # device tasks run one at a time, which keeps the other edges
+        leaves = order[start:end].tolist()
+        groups = members[sorted(set(group_at[start:end][routes[start:end] == Route.MIX].tolist()))]
+        awaited = [graph._awaited[leaves[at]] for at in np.flatnonzero(routes[start:end] == Route.AICPU)]
+        tasks.append((len(data), [graph._calls[leaf] for leaf in leaves]))
+        data += _device_task(
+            start,
+            order[start:end],
+            routes[start:end],
+            (sources[first:last][inside] - start, targets[first:last][inside] - start),
+            np.where(groups < 0, -1, groups - start),
+            np.array([(signal._address, value) for signal, value in awaited], np.int64),
+            is_last=end == len(graph),
+        )
+    waits = [(int(position[leaf]), signal._address, value) for leaf, (signal, value) in graph._awaited.items()]
+    return Image(bytes(data), order, tasks, np.stack([sources, targets], axis=1), waits)
+
+
+def _cuts(group_at: np.ndarray, is_entangled: np.ndarray, phases: list[int], max_leaves: int) -> list[int]:
+    """Entangled leaves end their phase, and stay in one device task however many they are."""
+    cuts = [0]
+    for end in (*phases, len(group_at)):
+        last_cut = end - int(is_entangled[cuts[-1] : end].sum())
+        while cuts[-1] + max_leaves < end and cuts[-1] < last_cut:
+            cut = min(cuts[-1] + max_leaves, last_cut)
+            while group_at[cut] >= 0 and group_at[cut] == group_at[cut - 1]:
+                cut -= 1
+            cuts.append(cut)
+        cuts.append(end)
+    return cuts
+
+
+def _device_task(
+    first_position: int,
+    indices: np.ndarray,
+    routes: np.ndarray,
+    edges: tuple[np.ndarray, np.ndarray],
+    members: np.ndarray,
+    awaited: np.ndarray,
+    is_last: bool,
+) -> bytes:
+    leaves, (sources, targets) = len(routes), edges
+    body = bytearray()
+
+    def place(words: np.ndarray | int) -> int:
+        """An array, or a workspace of so many words."""
+        offset = DeviceTask.size + len(body)
+        data = bytes(8 * words) if isinstance(words, int) else words.astype(np.int64).tobytes()
+        body.extend(data.ljust(align(len(data)), b"\0"))
+        return offset
+
+    details = np.zeros(leaves, np.int64)
+    details[routes == Route.AICPU] = np.arange(len(awaited))
+    details[members[members >= 0]] = np.nonzero(members >= 0)[0]
+    capacities = np.bincount(routes, minlength=len(Route))
+    capacities[Route.MIX] = len(members)
+
+    task = np.zeros((), DeviceTask.dtype)
+    task["leaves"], task["to_dispatch"] = leaves, leaves - capacities[Route.HUB]
+    task["first_position"], task["groups"] = first_position, len(members)
+    task["indices"] = place(indices)
+    task["routes"], task["details"] = place(routes), place(details)
+    task["predecessors"], task["waiting"] = place(np.bincount(targets, minlength=leaves)), place(leaves)
+    task["successor_starts"] = place(np.searchsorted(sources, np.arange(leaves + 1)))
+    task["successors"], task["awaited"] = place(targets), place(awaited)
+    task["members"], task["members_ready"] = place(members), place(len(members))
+    task["queues"]["capacity"] = capacities[: Route.HUB]
+    task["queues"]["entries"] = [place(capacity) for capacity in capacities[: Route.HUB].tolist()]
+    task["next"] = 0 if is_last else DeviceTask.size + len(body)
+    return task.tobytes() + body

@@ -1,0 +1,1 @@
+"""What a launch leaves in the shared block for the host to read."""

@@ -1,0 +1,111 @@
+"""The record of what a core has done to GM, and of how it was ordered against other cores."""
+
+from array import array
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from devemu.frames import Site
+from devemu.machine.recording.events import Footprints
+
+READ, POLL, CACHED_READ, WRITE, STORE, ATOMIC, SIGNAL, WAIT, SET = range(9)
+"""The kinds of step. Those before SIGNAL are accesses.
+
+POLL is a read that a loop waits on. CACHED_READ and STORE go through the scalar cache. SIGNAL and WAIT are the two
+ends of a barrier, flag or message. SET is a leaf's setting of a graph's signal.
+"""
+SCALAR_PIPE = 0
+_BATCH = 1 << 16
+
+
+class Step(NamedTuple):
+    time: int
+    """From a clock that all cores share, so whatever happens before a step is earlier."""
+    who: int
+    """A leaf's position, or a number for a block on one of its cores."""
+    kind: int
+    start: int
+    size: int
+    rows: int
+    pitch: int
+    pipe: int
+    issued: int
+    """Its number among its pipe's operations."""
+    visible: int
+    """The same, but for a STORE that of the write-back."""
+    epoch: int
+    """How many waits and polls its block had behind it."""
+    cached_epoch: int
+    """The same when its cache line was filled."""
+    site: int
+    detail: int
+    """An index into the details, or -1: a write's clock; a signal's channel and clock; a wait's channels."""
+
+
+_WIDTH, _WHO, _START, _SIZE, _ISSUED = len(Step._fields), 1, 3, 4, 8
+
+
+class FootprintLog:
+    """One core's. It goes into the journal in batches."""
+
+    def __init__(self, clock: Callable[[], int], send: Callable[[Footprints], None], actor: int) -> None:
+        self.who: int | None = None
+        self.clock = clock
+        self._send = send
+        self._actor = actor
+        self._start_batch()
+
+    def _start_batch(self) -> None:
+        self._steps = array("q")
+        self._sites: dict[Site, int] = {}
+        self._details: list[Hashable] = []
+        self._open: dict[Hashable, int] = {}
+
+    def add(
+        self, kind: int, area: tuple[int, int, int, int], order: tuple[int, ...], site: Site, detail: Hashable = None
+    ) -> None:
+        """`area` is from start to pitch, and `order` from pipe to cached_epoch."""
+        steps, sites, details = self._steps, self._sites, self._details
+        if len(steps) > _BATCH:
+            self.flush()
+            return self.add(kind, area, order, site, detail)
+        steps.extend(
+            (
+                self.clock(),
+                self.who or 0,
+                kind,
+                *area,
+                *order,
+                sites.setdefault(site, len(sites)),
+                -1 if detail is None else len(details),
+            )
+        )
+        if detail is not None:
+            details.append(detail)
+            self._open.clear()  # it may release what came before it, and not what comes after
+        return None
+
+    def add_element(self, kind: int, start: int, size: int, order: tuple[int, ...], site: Site) -> None:
+        """Joins the last one from that line if they touch, so that a loop over elements is one step."""
+        steps, key = self._steps, (site, kind, order[3:])
+        at = self._open.get(key)
+        if (
+            at is not None
+            and steps[at + _WHO] == self.who
+            and 0 <= (offset := start - steps[at + _START]) <= steps[at + _SIZE]
+        ):
+            steps[at + _SIZE] = max(steps[at + _SIZE], offset + size)
+            steps[at + _ISSUED] = steps[at + _ISSUED + 1] = order[1]
+        else:
+            self.add(kind, (start, size, 1, 0), order, site)
+            self._open[key] = len(self._steps) - _WIDTH
+
+    def flush(self) -> None:
+        if self._steps:
+            self._send(Footprints(self._actor, 0, self._steps.tobytes(), list(self._sites), self._details))
+            self._start_batch()
+
+
+running_log: ContextVar[FootprintLog | None] = ContextVar("running_log", default=None)
+UNORDERED = (SCALAR_PIPE, 1, 1, 0, 0)
+"""The `order` of what a plain leaf does."""

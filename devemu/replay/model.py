@@ -1,0 +1,98 @@
+"""Running a plan on a device whose leaves and scheduling take device time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from devemu.engines.simulation.strategies import InTurn, Strategy
+from devemu.findings import DeviceError, InputError
+from devemu.host.device import Device
+from devemu.host.graph.image import image_of
+from devemu.host.results import Result
+from devemu.machine.interface import NEVER
+from devemu.profile.loading import load_profile
+from devemu.profile.shape import launch_shape
+from devemu.profile.spec import Profile, Timeouts
+from devemu.replay.plan import Plan, graph_of
+
+CAVEAT = "These times are a model, not calibrated against a chip."
+_MODES = {
+    "double issue": (True, False, False),
+    "sync": (False, False, False),
+    "cache affinity": (True, True, False),
+    "fair": (True, False, True),
+}
+"""switches.double_issue, runtime.cache_affinity and runtime.fair."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    profile: Profile
+    launch: Mapping[str, Any]
+    """Keywords of Device.run."""
+
+    @property
+    def mode(self) -> str:
+        switches, runtime = self.profile.switches, self.profile.runtime
+        words = ["sync"] * (not switches.double_issue or switches.pmu_collect)
+        return (
+            ", ".join(words + ["cache affinity"] * runtime.cache_affinity + ["fair"] * runtime.fair) or "double issue"
+        )
+
+
+class _TimedDevice(Device):
+    _is_timed = True
+
+    @staticmethod
+    def _strategy(seed: int) -> Strategy:
+        return InTurn()
+
+
+def _without_timeouts(profile: Profile) -> Profile:
+    cycles = NEVER * profile.aicpu.counter_mhz // 1000 + 1
+    limits = {each.name: cycles if each.name.startswith("core_") else NEVER for each in fields(Timeouts)}
+    limits["signal_pause"] = profile.timeouts.signal_pause
+    return replace(profile, timeouts=Timeouts(**limits))
+
+
+def replay(
+    plan: Plan, setup: Setup, on_progress: Callable[[int, int], None] = lambda done, total: None, **options: Any
+) -> tuple[Result, str]:
+    """The result, with a trace, and the policy's name. The options are keywords of Device."""
+    with _TimedDevice(_without_timeouts(setup.profile), trace=True, **options) as device:
+        graph, notes = graph_of(plan, device, keeps_groups=True), []
+        try:
+            if plan.has_groups:
+                image_of(graph, setup.profile, dies_are_served=False)
+        except InputError as error:
+            graph, notes = graph_of(plan, device, keeps_groups=False), [f"mix groups run as plain leaves: {error}"]
+        submission = device.submit(graph, **setup.launch)
+        submission._job.awaits_signals = False  # its waits are over at once, so polling need not hold the clock
+        while not submission.done(0.1):
+            on_progress(submission.leaves_done, len(graph))
+        try:
+            result = submission.wait()
+        except DeviceError as error:
+            result = error.result
+        return replace(result, notes=[*notes, *result.notes]), device.policy
+
+
+def variations(base: Setup, settings: Mapping[str, object]) -> Iterator[tuple[str, Setup]]:
+    """Each differs from `base` in the one thing that it names."""
+    profile = base.profile
+    portable = {key: value for key, value in settings.items() if key.startswith(("runtime.", "switches.", "costs."))}
+    for name in ("dav2201", "dav3510"):
+        if name != profile.name:
+            yield "profile", Setup(load_profile(name, portable), {})
+    asked = {name: base.launch.get(name) for name in ("block_dim", "schedulers")}
+    shape = launch_shape(profile, **asked)
+    for block_dim in sorted({-(-profile.cores.aic * quarters // 4) for quarters in range(1, 5)} - {shape.block_dim}):
+        yield "block dim", Setup(profile, {"block_dim": block_dim})
+    for schedulers in range(1, min(profile.launch.max_schedulers, len(profile.aicpu.cpus) - 1, shape.block_dim) + 1):
+        if schedulers != shape.schedulers:
+            yield "schedulers", Setup(profile, asked | {"schedulers": schedulers, "threads": schedulers})
+    for mode, (double_issue, cache_affinity, fair) in _MODES.items():
+        if mode != base.mode:
+            switches = replace(profile.switches, double_issue=double_issue, pmu_collect=False)
+            runtime = replace(profile.runtime, cache_affinity=cache_affinity, fair=fair)
+            yield "mode", Setup(replace(profile, switches=switches, runtime=runtime), base.launch)

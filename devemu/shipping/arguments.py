@@ -1,0 +1,75 @@
+"""What a leaf's tensors, signals and array arguments are unpickled as."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from devemu.checker.views import watched
+from devemu.machine.interface import Memory
+from devemu.machine.layout import Header
+from devemu.machine.recording.footprints import SET, UNORDERED, running_log
+from devemu.profile.shape import whole_number
+
+Call = tuple[Callable[..., object], tuple[Any, ...]]
+
+ALWAYS_REACHED = -(1 << 63)
+"""The lowest value of a signal."""
+
+_loading_onto: ContextVar[Memory] = ContextVar("loading_onto")
+
+
+def signal_value(value: int) -> int:
+    return whole_number("a signal's value", value, ALWAYS_REACHED, (1 << 63) - 1)
+
+
+class Signal:
+    """A word in the shared block that AICPU leaves wait on. The host and any leaf can set it."""
+
+    def __init__(self, memory: Memory, address: int) -> None:
+        self._address = address
+        self._cell = memory.cell(address)
+        self._interrupt = Header(memory, 0).signals_set
+
+    @property
+    def value(self) -> int:
+        return self._cell.load()
+
+    def set(self, value: int = 1) -> None:
+        value = signal_value(value)
+        if log := running_log.get():
+            log.add(SET, (self._address, value, 0, 0), UNORDERED, ("", 0))
+        self._cell.store(value)
+        self._interrupt.fetch_add(1)
+
+
+def gm_view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], is_watched: bool) -> np.ndarray:
+    """What a tensor is unpickled as."""
+    block = _loading_onto.get().bytes
+    array = np.ndarray(shape, dtype, block, address)
+    return watched(array, block) if is_watched else array
+
+
+def gm_signal(address: int) -> Signal:
+    """What the host's signal is unpickled as."""
+    return Signal(_loading_onto.get(), address)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """What a leaf's numpy argument is unpickled as."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@contextmanager
+def loading_onto(memory: Memory | None) -> Iterator[None]:
+    """Say which shared block the tensors that are unpickled inside live in."""
+    token = memory and _loading_onto.set(memory)
+    try:
+        yield
+    finally:
+        if token:
+            _loading_onto.reset(token)

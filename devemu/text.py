@@ -1,0 +1,61 @@
+"""Users' text: reading it from a file, and guessing what a misspelt word means."""
+
+import difflib
+import json
+import os
+from collections.abc import Iterable, Sequence
+
+from devemu.findings import InputError
+from devemu.limits import raise_if_limit
+
+_MOST_PROGRAM_MIB = 16
+
+
+def read_text(path: str | os.PathLike[str], most_mib: int) -> str:
+    """UTF-8, 16 or 32, with any line ends. Other bytes become U+FFFD, which is harmless in a comment."""
+    data = _read_bytes(path, most_mib)
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
+        raise InputError("it is not text")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_program(path: str) -> None:
+    """Refuse a file that Python, which reads a program whole, might never get to the end of."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InputError(f"it must be a regular file, within the limit of {_MOST_PROGRAM_MIB} MiB")
+        _read_bytes(path, _MOST_PROGRAM_MIB)
+    except InputError as error:
+        raise type(error)(f"cannot load {path}: {error}") from None
+
+
+def _read_bytes(path: str | os.PathLike[str], most_mib: int) -> bytes:
+    try:
+        # Opening without blocking makes a FIFO that nobody writes to read as empty.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            os.set_blocking(file.fileno(), True)
+            size = os.fstat(file.fileno()).st_size
+            data = file.read((most_mib << 20) + 1) if size <= most_mib << 20 else b""
+    except (OSError, ValueError) as error:
+        raise_if_limit(error)
+        raise InputError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
+    if max(size, len(data)) > most_mib << 20:
+        raise InputError(f"it is over the limit of {most_mib} MiB")
+    return data
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, 1)
+    return "".join(f"; did you mean {by_lower_case[match]}?" for match in matches)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
