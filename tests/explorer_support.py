@@ -1,5 +1,5 @@
-from devemu.engines.explorer.model import Conditions
-from devemu.engines.explorer.rounds import Task, explore_shape
+from devemu.exploration.placement import Conditions
+from devemu.exploration.rounds import Task, explore_shape
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import Shape
 from devemu.runtime.system import Configuration

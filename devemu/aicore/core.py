@@ -56,7 +56,7 @@ class Core:
 
     def _note_plight(self, plight: str, site: str = "") -> None:
         """Before a kernel's wait: what to tell the user if it never ends."""
-        self.header.actors[self.actor.id].note_plight(plight, site or users_line())
+        self.header.actors[self.actor.id].note_wait(plight, site or users_line())
 
     def wait_until(self, holds: Callable[..., object], *cells: Cell, why: Wait, plight: str) -> None:
         if not holds(*[cell.load() for cell in cells]):

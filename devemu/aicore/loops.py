@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
-from devemu.aicore.control_flow import ControlFlow
 from devemu.aicore.counting import counting_loops
+from devemu.control_flow import ControlFlow
 from devemu.frames import live_users_frames
 
 _INVALIDATING = {"dcci", "data_cache_clean_and_invalid"}

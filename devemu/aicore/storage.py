@@ -126,7 +126,7 @@ class Storage:
         whole = f"{extent.name or 'a tensor'} in {at.space.name}, which has {extent.stop - extent.start}"
         message = f"an access reaches {area} of {whole}"
         regions = Regions.of(self._core.profile)
-        if at.space is Space.GM and not regions.gm <= at.address <= end <= regions.garbage:
+        if at.space is Space.GM and not regions.gm <= at.address <= end <= regions.uninitialized:
             raise RuleError("out-of-bounds", message)
         self._checker.complain("out-of-bounds", message)
 

@@ -1,33 +1,47 @@
-"""A policy whose hooks are C++. Each of its steps is taken on a cell of the shared block."""
+"""A policy whose hooks are C++. Each of its steps is taken on a cell of the shared memory."""
 
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
 from devemu.cpp import narration
 from devemu.cpp.building import build
 from devemu.cpp.narration import Narrator
 from devemu.cpp.runner import CALLS, HOOKS, MOST_KNOWN, Field, Known, Op, Reply, Runner, Stop
 from devemu.cpp.spins import Spin, find_spin
-from devemu.findings import InputError
+from devemu.findings import InputError, LogCode
 from devemu.limits import raise_if_limit
 from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import NATIVE_BYTES, Manager
+from devemu.machine.recording.events import Failed
 from devemu.machine.records import LINE
-from devemu.machine.steps import FIELD_OPERATIONS, apply
+from devemu.machine.waits import Wait
+from devemu.modelcheck.operations import FIELD_OPERATIONS, Operation, apply
 from devemu.profile.shape import Shape, whole_number
 from devemu.profile.spec import MAX_THREADS, Profile
-from devemu.runtime.policies.base import SURPLUS, Placement, Policy
+from devemu.runtime.context import AbortError
+from devemu.runtime.policies.base import SURPLUS, ExternalPolicy, Placement, Policy
 from devemu.runtime.stepping import LATENESS, is_on_time
 from devemu.runtime.thread import Thread
+from devemu.runtime.thread_entry import context_of, has_waited_for_ring, shape_of
 
 _MOST_STEPS = 20_000
 _WRITING_LOOP = "A loop that changes shared memory, if only a counter, is no wait: the device clock stands still."
 _STALL = 10 * 10**9
-"""Nanoseconds. A thread that has no index after so long a wait has timed out, whatever it returns."""
+"""A thread that has no index after a wait of so many nanoseconds has timed out, whatever it returns."""
+
+
+class _Lateness(Enum):
+    """Whether a thread can be found to have been descheduled when it next reads the clock."""
+
+    CLOCK_UNREAD = auto()
+    POSSIBLE = auto()
+    SPENT = auto()
 
 
 def cpp_policy(path: str, flags: Sequence[str]) -> type[Policy]:
+    """Build a source file, and return the policy that it defines."""
     runner = Runner(str(build(path, flags)))
     try:
         described = _on_host(runner, "describe", ())
@@ -41,7 +55,7 @@ def cpp_policy(path: str, flags: Sequence[str]) -> type[Policy]:
 
 
 def _arguments(profile: Profile, shape: Shape, status: int = 0, cpus: Sequence[int] = ()) -> tuple[int, ...]:
-    """As `struct Arguments` has them."""
+    """Return a hook's arguments, in the order of `struct Arguments`."""
     launch = shape.threads, shape.schedulers, shape.max_aicpu, shape.block_dim, profile.arch, len(profile.aicpu.cpus)
     return *launch, status, profile.aicpu.counter_mhz, *cpus
 
@@ -59,31 +73,53 @@ def _on_host(runner: Runner, hook: str, arguments: tuple[int, ...]) -> Reply:
         runner.close()
     who = "a constructor of the policy" if hook == "describe" else f"the policy's {hook}()"
     if reply.stop.op > Op.RETURN:
-        raise InputError("{} {}\n{}".format(who, *narration.fault(runner.path, reply)[1:]).rstrip())
+        _, summary, evidence = narration.fault(runner.path, reply)
+        raise InputError(f"{who} {summary}\n{evidence}".rstrip())
     if reply.stop.op is not Op.RETURN:
         raise InputError(f"{who} runs on the host, and may only read{narration.place_of(runner.path, reply.stop)}")
     return reply
 
 
 def _signed(value: int) -> int:
-    return value - (value >> 63 << 64)
+    return value - (1 << 64) if value >> 63 else value
 
 
-class CppPolicy(Policy):
+def _abort(thread: Thread, kind: str, summary: str, evidence: str = "") -> NoReturn:
+    """Fail the thread, with a finding of that kind."""
+    context = context_of(thread)
+    context.error("AllocThreadIdx", LogCode.THREAD_CPU_ALLOC_FAILED, summary)
+    context.record(Failed(context.actor.id, context.actor.now(), summary, evidence, summary, kind=kind))
+    raise AbortError
+
+
+def _note_wait(thread: Thread, place: str) -> None:
+    context = context_of(thread)
+    context.system.header.actors[context.actor.id].note_wait("", place)
+
+
+class CppPolicy(ExternalPolicy):
+    """`cpp_policy` derives a class from this for each program."""
+
     _runner: ClassVar[Runner]
     _hooks: ClassVar[frozenset[str]]
+    """The hooks that the program defines."""
     _thread_idx: ClassVar[int]
+    """The address in the program that stands for the round's own counter."""
 
     def __init__(self, profile: Profile, manager: Manager) -> None:
         super().__init__(profile, manager)
         self._manager = manager
         self._thread: Thread | None = None
-        self._clock = self._steps = self._clock_reads = 0
+        self._restart()
+
+    def _restart(self) -> None:
+        self._clock = self._steps = 0
+        self._lateness = _Lateness.CLOCK_UNREAD
 
     def enter(self, thread: Thread) -> int:
         """C++ has its own shortcut for N = S, if it wants one."""
         self._thread = thread
-        self._clock = self._steps = self._clock_reads = 0
+        self._restart()
         if "enter" in self._hooks:
             return self._run(thread, "enter")
         thread.wait_for_ring()
@@ -124,101 +160,114 @@ class CppPolicy(Policy):
             return str(error)
 
     @classmethod
-    def _release(cls) -> None:
+    def close(cls) -> None:
         cls._runner.close()
 
     # The explorer tells states apart by the live variables of these methods, so they hold no more than they must.
 
     def _run(self, thread: Thread, hook: str, status: int = 0) -> int:
-        stop = self._heard(thread, self._runner.start(hook, _arguments(self.profile, thread._shape, status)))
+        """Take a hook from step to step, and return its result."""
+        stop = self._stop_of(thread, self._runner.start(hook, _arguments(self.profile, shape_of(thread), status)))
         known: Known = ()
         stalled = 0
         while stop.op is not Op.RETURN:
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 place = narration.place_of(self._runner.path, stop)
-                thread._abort("timeout", f"has taken {_MOST_STEPS:,} steps, as if without end{place}", _WRITING_LOOP)
-            self._clock = max(self._clock, thread._now())
+                _abort(thread, "timeout", f"has taken {_MOST_STEPS:,} steps, as if without end{place}", _WRITING_LOOP)
+            self._clock = max(self._clock, context_of(thread).actor.now())
             if spin := find_spin(self._runner, stop, known, self._clock):
                 stop, stalled = self._wait(thread, spin, stalled)
                 known = ()
             elif stop.op < Op.CLOCK:
                 stop, known = self._access(thread, stop, known)
             else:
-                stop = self._heard(thread, self._runner.resume(stop, self._answer(thread, stop)))
+                stop = self._stop_of(thread, self._runner.resume(stop, self._answer(thread, stop)))
         result = _signed(stop.first)
         if result < 1 and hook in ("enter", "allocate"):
             if stalled:
-                thread._time_out(stalled)
+                raise context_of(thread).time_out(Wait.ALLOCATION, stalled)
             if result != SURPLUS:
-                thread._abort("kernel-error", f"got {result} from {hook}(): an index is from 1, or -1 for surplus")
+                _abort(thread, "kernel-error", f"got {result} from {hook}(): an index is from 1, or -1 for surplus")
         return result
 
-    def _heard(self, thread: Thread, reply: Reply) -> Stop:
+    def _stop_of(self, thread: Thread, reply: Reply) -> Stop:
+        """Log what the thread has printed, and fail it if it has crashed."""
         if reply.stop.op > Op.RETURN:
-            thread._abort(*narration.fault(self._runner.path, reply))
+            _abort(thread, *narration.fault(self._runner.path, reply))
         if reply.output:
-            thread._log(reply.output.rstrip("\n"))
+            context_of(thread).info("Policy", reply.output.rstrip("\n"))
         return reply.stop
 
     def _cell(self, thread: Thread, field: Field) -> Cell:
         if field.address == self._thread_idx:
-            if thread._slot is None:
-                thread._abort("kernel-error", "uses thread_idx() before wait_for_ring()")
+            if not has_waited_for_ring(thread):
+                _abort(thread, "kernel-error", "uses thread_idx() before wait_for_ring()")
             return thread.thread_idx
         if field.offset >= NATIVE_BYTES:
-            thread._abort("limit-exceeded", f"uses more than {NATIVE_BYTES >> 21} MiB of members and static variables")
+            _abort(thread, "limit-exceeded", f"uses more than {NATIVE_BYTES >> 21} MiB of members and static variables")
         return self._manager.memory.cell(self._manager.address_of("native") + field.offset // 8 * LINE)
 
     def _access(self, thread: Thread, stop: Stop, known: Known) -> tuple[Stop, Known]:
+        """Take a step on shared memory. Return the next stop, and what has been read since the last change."""
         field = stop.field
-        self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
+        self.narrator = Narrator(self._runner.path, stop, self._thread_idx)
         operands = stop.op.value, 8 * (field.offset % 8), 8 * field.size, field.initial, stop.first, stop.second
         if stop.op is Op.LOAD:
             old = field.value_in(self._cell(thread, field).load())
         else:
-            old = field.value_in(apply(self._cell(thread, field), "field", operands))
-        self._narrator = None
+            old = field.value_in(apply(self._cell(thread, field), Operation.FIELD, operands))
+        self.narrator = None
         changes = FIELD_OPERATIONS[stop.op](old, stop.first, stop.second) % (1 << 8 * field.size) != old
-        known = () if changes else (*(pair for pair in known if pair[0] != field), (field, old))[-MOST_KNOWN:]
-        return self._heard(thread, self._runner.resume(stop, 0 if stop.op is Op.STORE else old)), known
+        if changes:
+            known = ()
+        else:
+            others = [pair for pair in known if pair[0] != field]
+            known = (*others, (field, old))[-MOST_KNOWN:]
+        return self._stop_of(thread, self._runner.resume(stop, 0 if stop.op is Op.STORE else old)), known
 
     def _wait(self, thread: Thread, spin: Spin, stalled: int) -> tuple[Stop, int]:
-        self._narrator = Narrator(self._runner.path, spin, self._thread_idx)
-        thread._note_wait(narration.place_of(self._runner.path, spin.stop))
+        """Wait in place of a spin loop. Return the next stop, and the length of the last long wait that ran out."""
+        self.narrator = Narrator(self._runner.path, spin, self._thread_idx)
+        _note_wait(thread, narration.place_of(self._runner.path, spin.stop))
         cells = [self._cell(thread, field) for field in spin.fields]
         is_woken = thread.wait_until(spin.is_woken_by, *cells, timeout=spin.timeout)
-        self._narrator = None
+        self.narrator = None
         if is_woken:
             return spin.stop, stalled
         self._clock += spin.timeout
         return spin.after_timeout, spin.timeout if spin.timeout >= _STALL else stalled
 
     def _answer(self, thread: Thread, stop: Stop) -> int:
+        """Do what a stop asks for that is not on shared memory, and return its result."""
         if stop.op is Op.CPU:
             return thread.cpu()
         if stop.op is Op.CALL:
             name = CALLS[stop.first]
-            arguments = [_signed(stop.second)] * (name in ("shrink", "wait_for_ctrl"))
+            arguments = [_signed(stop.second)] if name in ("shrink", "wait_for_ctrl") else []
             try:
                 return int(getattr(thread, name)(*arguments) or 0)
             except (ValueError, RuntimeError) as error:
-                thread._abort("kernel-error", f"misuses {name}(){narration.place_of(self._runner.path, stop)}: {error}")
+                _abort(
+                    thread, "kernel-error", f"misuses {name}(){narration.place_of(self._runner.path, stop)}: {error}"
+                )
         if stop.op is Op.CLOCK:
             self._allow_for_lateness(thread, stop)
         if stop.op is Op.SLEEP and stop.first:
-            self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
+            self.narrator = Narrator(self._runner.path, stop, self._thread_idx)
             thread.wait_until(bool, timeout=min(stop.first, NEVER))
-            self._narrator = None
+            self.narrator = None
             self._clock += stop.first
         return self._clock if stop.op is Op.CLOCK else 0
 
     def _allow_for_lateness(self, thread: Thread, stop: Stop) -> None:
         """Under `explore --late` a thread can be descheduled between two readings of the clock, once."""
-        if self._clock_reads == 1:
-            self._narrator = Narrator(self._runner.path, stop, self._thread_idx)
+        if self._lateness is _Lateness.CLOCK_UNREAD:
+            self._lateness = _Lateness.POSSIBLE
+        elif self._lateness is _Lateness.POSSIBLE:
+            self.narrator = Narrator(self._runner.path, stop, self._thread_idx)
             is_punctual = thread.wait_until(is_on_time, timeout=0)
-            self._narrator = None
+            self.narrator = None
             if not is_punctual:
-                self._clock, self._clock_reads = self._clock + LATENESS - 1, 2
-        self._clock_reads = self._clock_reads or 1
+                self._clock += LATENESS - 1
+                self._lateness = _Lateness.SPENT

@@ -17,6 +17,7 @@ import _devemu
 
 from devemu.findings import HostLimitError
 from devemu.limits import is_limited, limit_named_in, naming_limits
+from devemu.modelcheck.fingerprint import OwnFingerprint
 
 HOOKS = ("describe", "enter", "allocate", "finish", "leave", "reset", "threads_for", "explain")
 CALLS = (
@@ -34,29 +35,29 @@ _CPU_MICROSECONDS = 2_000_000
 
 
 class Op(IntEnum):
-    """As in runner/state.hpp. Those before CLOCK are on shared memory."""
+    """What a thread stops for, numbered as in runner/state.hpp. Those before CLOCK are on shared memory."""
 
     LOAD, STORE, EXCHANGE, ADD, SUB, AND, OR, XOR, NAND, COMPARE_EXCHANGE = range(10)
     CLOCK, YIELD, SLEEP, CPU, CALL, RETURN, FAIL, MISUSE, SIGNAL = range(10, 19)
 
 
 @dataclass(frozen=True)
-class Field:
+class Field(OwnFingerprint):
     """Some bytes of shared memory, within one aligned word."""
 
     address: int
     size: int
     offset: int = dataclasses.field(compare=False)
-    """From the start of shared memory."""
+    """Its distance from the start of shared memory."""
     initial: int = dataclasses.field(compare=False)
 
     def value_in(self, word: int) -> int:
         """A cell holds a word XOR its initial value, so that one that was never written is 0."""
-        return (word >> 8 * (self.offset % 8)) % (1 << 8 * self.size) ^ self.initial
+        return ((word >> (8 * (self.offset % 8))) % (1 << (8 * self.size))) ^ self.initial
 
 
 @dataclass(frozen=True)
-class Stop:
+class Stop(OwnFingerprint):
     """A thread before a step. Equal stops have equal futures."""
 
     op: Op
@@ -81,30 +82,9 @@ Known = tuple[tuple[Field, int], ...]
 """Fields, with the values that they keep while devemu looks ahead."""
 
 
-@dataclass(frozen=True)
-class Runner:
-    """Each of its replies is a function of the request."""
-
-    path: str
-
-    def start(self, hook: str, arguments: tuple[int, ...]) -> Reply:
-        return _ask(self.path, HOOKS.index(hook), _ARGUMENTS.pack(*arguments, *[0] * (40 - len(arguments))))
-
-    def resume(self, stop: Stop, answer: int) -> Reply:
-        return _ask(self.path, _RESUME, stop, answer % (1 << 64))
-
-    def look_ahead(self, stop: Stop, known: Known, clock: int, steps: int) -> Reply:
-        """Take up to so many steps, as long as they change nothing and read only the clock and what is known."""
-        return Reply(stop) if stop.op > Op.SLEEP else _ask(self.path, _RESUME, stop, 0, known, clock, steps)
-
-    def close(self) -> None:
-        with _lock:
-            if process := _processes.pop((os.getpid(), self.path), None):
-                process.end()
-            _ask.cache_clear()  # its stacks can point into that process's libraries
-
-
 class _Process:
+    """One run of the program, which answers requests over its standard input and output."""
+
     @naming_limits()
     def __init__(self, path: str) -> None:
         self._output = open(_devemu.memfd_create("output"), "w+b", buffering=0)  # noqa: SIM115
@@ -150,35 +130,64 @@ class _Process:
         self._child.wait()
 
 
-_lock = threading.RLock()
-_processes: dict[tuple[int, str], _Process] = {}
-"""By their parent too, since a fork inherits this."""
-_has_looped: set[str] = set()
+class Runner(OwnFingerprint):
+    """Runs a program's hooks, in a process that it starts when needed. Each reply is a function of the request."""
 
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._processes: dict[int, _Process] = {}
+        """By the id of their parent, since a fork inherits this."""
+        self._has_looped = False
+        self._ask = functools.lru_cache(1 << 15)(self._ask_process)
 
-@functools.lru_cache(1 << 15)
-def _ask(
-    path: str, hook: int, state: Stop | bytes, answer: int = 0, known: Known = (), clock: int = 0, steps: int = 0
-) -> Reply:
-    context, image = (state.context, state.image) if isinstance(state, Stop) else (b"", state)
-    table = struct.pack(f"={3 * len(known)}Q", *(n for at, value in known for n in (at.address, at.size, value)))
-    limit = _CPU_MICROSECONDS // (10 if path in _has_looped else 1)  # a search meets an endless loop many times
-    request = _REQUEST.pack(hook, answer, clock, steps, limit, len(known), len(context), len(image))
-    with _lock:
-        key = os.getpid(), path
-        process = _processes.pop(key, None) or _Process(path)
-        try:
-            reply = process.exchange(request + table + context + image)
-        except BaseException:
-            process.end()
-            raise
-        if reply.stop.context:
-            _processes[key] = process
-        else:
-            process.end()
-        if reply.stop.op is Op.SIGNAL and reply.stop.first == signal.SIGPROF:
-            _has_looped.add(path)
-        has_filled_output = reply.stop.op is Op.SIGNAL and reply.stop.first == signal.SIGXFSZ
-        if has_filled_output and is_limited(resource.RLIMIT_FSIZE, below=_MOST_OUTPUT):
+    def __reduce__(self) -> tuple[type["Runner"], tuple[str]]:
+        """A copy starts a process of its own."""
+        return Runner, (self.path,)
+
+    def start(self, hook: str, arguments: tuple[int, ...]) -> Reply:
+        return self._ask(HOOKS.index(hook), _ARGUMENTS.pack(*arguments, *[0] * (40 - len(arguments))))
+
+    def resume(self, stop: Stop, answer: int) -> Reply:
+        return self._ask(_RESUME, stop, answer % (1 << 64))
+
+    def look_ahead(self, stop: Stop, known: Known, clock: int, steps: int) -> Reply:
+        """Take up to so many steps, as long as they change nothing and read only the clock and what is known."""
+        return Reply(stop) if stop.op > Op.SLEEP else self._ask(_RESUME, stop, 0, known, clock, steps)
+
+    def close(self) -> None:
+        with self._lock:
+            if process := self._processes.pop(os.getpid(), None):
+                process.end()
+            self._ask.cache_clear()  # its stacks can point into that process's libraries
+
+    def _ask_process(
+        self, hook: int, state: Stop | bytes, answer: int = 0, known: Known = (), clock: int = 0, steps: int = 0
+    ) -> Reply:
+        context, image = (state.context, state.image) if isinstance(state, Stop) else (b"", state)
+        table = struct.pack(f"={3 * len(known)}Q", *(n for at, value in known for n in (at.address, at.size, value)))
+        # A search meets an endless loop many times.
+        limit = _CPU_MICROSECONDS // 10 if self._has_looped else _CPU_MICROSECONDS
+        request = _REQUEST.pack(hook, answer, clock, steps, limit, len(known), len(context), len(image))
+        reply = self._exchange(request + table + context + image)
+        got_signal = reply.stop.first if reply.stop.op is Op.SIGNAL else None
+        if got_signal == signal.SIGPROF:
+            self._has_looped = True
+        if got_signal == signal.SIGXFSZ and is_limited(resource.RLIMIT_FSIZE, below=_MOST_OUTPUT):
             raise HostLimitError("the host allows no file for the policy's output. Raise `ulimit -f`")
         return reply
+
+    def _exchange(self, request: bytes) -> Reply:
+        """Send a request, and keep the process only if it can take another."""
+        with self._lock:
+            process = self._processes.pop(os.getpid(), None) or _Process(self.path)
+            try:
+                reply = process.exchange(request)
+            except BaseException:
+                process.end()
+                raise
+            if reply.stop.context:
+                self._processes[os.getpid()] = process
+            else:
+                process.end()
+            return reply

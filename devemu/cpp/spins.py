@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from devemu.cpp.runner import Field, Known, Op, Runner, Stop
 from devemu.machine.interface import NEVER
+from devemu.modelcheck.fingerprint import OwnFingerprint
 
 _STEP_NANOSECONDS = 10
 """What a step of a loop that counts its tries is taken to last."""
@@ -20,17 +21,20 @@ _LATEST = 1 << 47  # nanoseconds: about 39 hours
 
 
 @dataclass(frozen=True)
-class Spin:
+class Spin(OwnFingerprint):
     """What a waiting thread does next."""
 
     stop: Stop
     """Where it is, and goes on from when memory changes."""
     after_timeout: Stop
+    """Where it goes on from when the wait runs out."""
     timeout: int
     fields: tuple[Field, ...]
+    """What the loop reads."""
     values: tuple[int, ...] | None
     """Any change from these wakes it. None for a plain loop on one field, which sleeps through what it ignores."""
     is_exact: bool
+    """As in `_Loop`."""
     runner: Runner
     clock: int
 
@@ -40,6 +44,7 @@ class Spin:
 
 
 def find_spin(runner: Runner, stop: Stop, known: Known, clock: int) -> Spin | None:
+    """Return the wait that the thread is in at this stop, if it is in one."""
     if stop.op > Op.SLEEP or (stop.op < Op.CLOCK and all(stop.field != field for field, _ in known)):
         return None
     return _find_spin(runner, stop, known, clock)
@@ -73,7 +78,7 @@ def _find_spin(runner: Runner, stop: Stop, known: Known, clock: int) -> Spin | N
 
 
 def _cycle(runner: Runner, start: Stop, known: Known, clock: int) -> list[Stop]:
-    """The stops that lead back to exactly this one, if a few do."""
+    """Return the stops that lead back to exactly this one, if a few do."""
     stops = [start]
     while len(stops) <= _LONGEST_CYCLE:
         reply = runner.look_ahead(stops[-1], known, clock, 1)
@@ -92,12 +97,12 @@ class _Loop:
     known: Known
     clock: int
     steps: int
-    """Enough for it to show what it does."""
+    """So many are enough for it to show what it does."""
     is_exact: bool
     """Whether a mark that a later time leaves on the thread, such as a flag for "slow", ends the wait too."""
 
     def marked_by(self, late: int) -> set[Stop] | None:
-        """Its cycle after a visit to a later time, or None if it leaves the loop there."""
+        """Return its cycle after a visit to a later time, or None if it leaves the loop there."""
         there = self.runner.look_ahead(self.stop, self.known, self.clock + late, self.steps)
         if there.steps_taken < self.steps:
             return None
@@ -112,13 +117,13 @@ class _Loop:
         return self.stop in (self.marked_by(late) or ())
 
     def tracks_time(self, late: int) -> bool:
-        """As one that keeps its longest wait does. It would never rest."""
+        """Say whether every later time marks it anew, as one that keeps its longest wait. That would never rest."""
         marked, later = self.marked_by(late), self.marked_by(late + 1000)
         return marked is not None and later is not None and (marked != later or not marked)
 
 
 def _timeout(loop: _Loop) -> int:
-    """Doubling comes first, since a narrow counter wraps round at late times."""
+    """Return when the loop gives up. Doubling comes first, since a narrow counter wraps round at late times."""
     late = 1
     while loop.goes_on(late):
         late *= 2
@@ -127,21 +132,22 @@ def _timeout(loop: _Loop) -> int:
     early = late // 2
     while late - early > 1:
         middle = (early + late) // 2
-        early, late = (middle, late) if loop.goes_on(middle) else (early, middle)
+        if loop.goes_on(middle):
+            early = middle
+        else:
+            late = middle
     return late
 
 
 @lru_cache(1 << 14)
 def _stays(spin: Spin, value: int) -> bool:
-    """Whether that value leaves the thread in the same loop, with the same deadline."""
+    """Say whether that value leaves the thread in the same loop, with the same deadline."""
     runner, stop, known = spin.runner, spin.stop, ((spin.fields[0], value),)
     cycle = _cycle(runner, stop, known, spin.clock)
-    if sum(each.op < Op.CLOCK for each in cycle) != 1:
+    if len([each for each in cycle if each.op < Op.CLOCK]) != 1:
         return False
     if all(each.op is not Op.CLOCK for each in cycle):
         return spin.timeout == NEVER
-    loop, last = (
-        _Loop(runner, stop, known, spin.clock, 2 * _LONGEST_CYCLE, spin.is_exact),
-        min(spin.timeout - 1, _LATEST),
-    )
+    loop = _Loop(runner, stop, known, spin.clock, 2 * _LONGEST_CYCLE, spin.is_exact)
+    last = min(spin.timeout - 1, _LATEST)
     return loop.goes_on(last) and loop.goes_on(last + 1) == (spin.timeout == NEVER)

@@ -26,7 +26,7 @@ class Variable(NamedTuple):
 
 @functools.lru_cache(4096)
 def users_frames(program: str, addresses: tuple[int, ...]) -> list[Frame]:
-    """Innermost first, inlined calls included. Empty without binutils."""
+    """Return the user's frames, innermost first and inlined calls included. Without binutils there are none."""
     try:
         command = ["addr2line", "--functions", "--inlines", "--demangle", "--exe", program, *map(hex, addresses)]
         lines = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout.splitlines()
@@ -106,7 +106,7 @@ def _size(kind: Any) -> int:
 
 
 def _part(name: str, kind: Any, offset: int, size: int) -> Variable:
-    """The innermost named part of a variable that holds those bytes."""
+    """Return the innermost named part of a variable that holds those bytes."""
     kind = _bare(kind)
     if kind.tag == "DW_TAG_array_type":
         stride = _size(kind)

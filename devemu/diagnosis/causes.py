@@ -184,7 +184,7 @@ def _unexplained_wait(evidence: Evidence, earlier: Mapping[Placement, int]) -> I
         timed_out = any(each.wait is Wait.ALLOCATION for each in timeouts)
         headline = f"{evidence.names(in_allocation)} never got through index allocation"
         why = evidence.system.policy.explain(evidence.placement, earlier)
-        places = {evidence.system.header.actors[actor].noted_plight()[1] for actor in in_allocation}
+        places = {evidence.system.header.actors[actor].noted_wait()[1] for actor in in_allocation}
         where = "".join(f"A thread waited{place}.\n" for place in sorted(places) if place).rstrip()
         yield Finding("timeout" if timed_out else "deadlock", _paragraphs(headline, where, why))
     elif stuck := stuck_leaves(evidence):

@@ -20,7 +20,7 @@ def blocked_kernels(evidence: Evidence) -> Finding | None:
         return None
     alike = defaultdict(list)
     for actor in blocked:
-        alike[evidence.system.header.actors[actor].noted_plight()].append(actor)
+        alike[evidence.system.header.actors[actor].noted_wait()].append(actor)
     lines = []
     for (plight, site), actors in alike.items():
         who = evidence.names(actors) + current_leaf(evidence, actors[0])

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from devemu.engines.explorer import rounds
-from devemu.engines.explorer.model import Conditions
+from devemu.exploration import rounds
+from devemu.exploration.placement import Conditions
 from devemu.exploration.pool import Lost, run_jobs
 from devemu.exploration.results import Counterexample, Exploration, ShapeVerdict, chip_options, lost_job, program
 from devemu.findings import InputError

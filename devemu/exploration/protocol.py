@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from devemu.engines.simulation.strategies import Pct, Strategy
 from devemu.exploration.pool import Lost, run_jobs
 from devemu.exploration.results import Counterexample, Exploration, lost_job, program
 from devemu.findings import DeviceError, Finding
 from devemu.host.device import DEFAULT_TIMEOUT, Device, checked_timeout
 from devemu.host.graph.building import Graph, Leaf
 from devemu.host.tensor import Tensor
+from devemu.modelcheck.strategies import Pct, Strategy
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import whole_number
 from devemu.profile.spec import Profile

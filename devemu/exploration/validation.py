@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator, Mapping
 
-from devemu.engines.explorer import rounds
-from devemu.engines.explorer.model import Conditions
+from devemu.exploration import rounds
+from devemu.exploration.placement import Conditions
 from devemu.exploration.results import chip_options, program
 from devemu.findings import InputError
 from devemu.host.launch.placement import host_shapes

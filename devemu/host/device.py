@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from devemu.engines.base import Engine
 from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
-from devemu.engines.simulation.strategies import RandomWalk, Strategy
 from devemu.findings import HOST_LIMIT, DeviceError, HostLimitError, InputError
 from devemu.host.driver import Driver, Job
 from devemu.host.graph.building import Graph
@@ -30,6 +29,7 @@ from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Tensor
 from devemu.limits import naming_limits
 from devemu.machine.kernels import CheckMode
+from devemu.modelcheck.strategies import RandomWalk, Strategy
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import checked_block_dim, whole_number
 from devemu.profile.spec import Profile

@@ -338,8 +338,8 @@ class Driver:
         findings = diagnose(evidence, self._placements)
         if not ending.halted:  # otherwise some of the ordering is missing from the record
             findings = sorted([*self._races(evidence, job), *findings], key=lambda each: each.severity != "error")
-        if launch.has_garbage:
-            system.memory.clear(system.regions.garbage, system.regions.end - system.regions.garbage)
+        if launch.has_uninitialized:
+            system.memory.clear(system.regions.uninitialized, system.regions.end - system.regions.uninitialized)
         notes = job.notes + [event.text for event in evidence.of(Noted)]
         notes += [f"the fault {each.text} never fired: nobody came by that point" for each in idle]
         job.result = Result(
@@ -412,7 +412,7 @@ class Driver:
             self._abandon()
         finally:
             self._engine.close()
-            self.system.configuration.policy._release()
+            self.system.configuration.release_policy()
         self.system.memory.clear(0, self.system.regions.gm)
         self.gm.close()
 

@@ -251,7 +251,7 @@ class Launch(Record):
     """Its address, or 0; see trace.py."""
     trace_spans = Word()
     trace_lines = Word()
-    has_garbage = Word()
+    has_uninitialized = Word()
     """Whether never-written bytes have been copied to GM."""
     lost_footprints = Word()
     schedule_length = Word()
@@ -283,16 +283,16 @@ class ActorState(Record):
     printed = Word()
     """A core's print buffer has been drained to here."""
     start = Atomic()
-    plight = Bytes(1024)
+    wait_note = Bytes(1024)
     """A kernel's or policy's own words for its wait, should that never end."""
 
-    def note_plight(self, plight: str, site: str) -> None:
-        text = f"{plight}\0{site}".encode(errors="replace")[: len(self.plight) - 2] + b"\0\0"
-        self.plight[: len(text)] = text
+    def note_wait(self, words: str, site: str) -> None:
+        text = f"{words}\0{site}".encode(errors="replace")[: len(self.wait_note) - 2] + b"\0\0"
+        self.wait_note[: len(text)] = text
 
-    def noted_plight(self) -> tuple[str, str]:
-        plight, site, _ = bytes(self.plight).decode(errors="replace").split("\0", 2)
-        return plight, site
+    def noted_wait(self) -> tuple[str, str]:
+        words, site, _ = bytes(self.wait_note).decode(errors="replace").split("\0", 2)
+        return words, site
 
 
 class Trap(Record):
@@ -365,8 +365,8 @@ class Regions:
     journals: int
     heap: int
     gm: int
-    garbage: int
-    """A mark for each byte of GM; see aicore/checker/garbage.py."""
+    uninitialized: int
+    """A mark for each byte of GM, set where a kernel has copied never-written bytes to it."""
     end: int
 
     @classmethod

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from devemu.engines.simulation.strategies import InTurn, Strategy
 from devemu.findings import DeviceError, InputError
 from devemu.host.device import Device
 from devemu.host.graph.image import image_of
 from devemu.host.results import Result
 from devemu.machine.interface import NEVER
+from devemu.modelcheck.strategies import InTurn, Strategy
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import launch_shape
 from devemu.profile.spec import Profile, Timeouts

@@ -3,7 +3,6 @@
 import traceback
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from devemu.aicore.rules import RuleError
 from devemu.findings import HOST_LIMIT, LogCode, Status
@@ -16,10 +15,8 @@ from devemu.machine.layout import Launch, ThreadReport
 from devemu.machine.recording.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.recording.trace import Entry, Tracer
 from devemu.machine.waits import Wait
+from devemu.runtime.policies.base import Policy
 from devemu.runtime.system import System
-
-if TYPE_CHECKING:
-    from devemu.runtime.policies.base import Policy
 
 
 class AbortError(Exception):
@@ -48,7 +45,7 @@ class Context:
         self.costs = self.profile.costs if system.configuration.is_timed else None
 
     @cached_property
-    def policy(self) -> "Policy":
+    def policy(self) -> Policy:
         """This actor's own instance, on any engine."""
         return self.system.configuration.policy(self.profile, self.system.header.manager)
 

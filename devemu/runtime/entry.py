@@ -22,7 +22,7 @@ from devemu.runtime.scheduler import Scheduler
 from devemu.runtime.stepping import following_schedule
 from devemu.runtime.streams import Streams
 from devemu.runtime.system import System
-from devemu.runtime.thread import run_thread
+from devemu.runtime.thread_entry import LaunchedThread, run_thread
 
 
 def power_on(system: System) -> None:
@@ -86,9 +86,8 @@ class _AicpuEntry:
             report.index = 0
             return run_ctrl(context)
         if mode == RunMode.SCHE:
-            return run_thread(
-                following_schedule(context) if context.launch.schedule_length else context, report, schedule
-            )
+            threads_context = following_schedule(context) if context.launch.schedule_length else context
+            return run_thread(LaunchedThread(threads_context, report), schedule)
         message = f"#dev.entry.invalid_mode: there is no run mode {mode}"
         return context.refuse("Entry", LogCode.PARAM_INVALID, message, Status.INVALID_RUN_MODE).status
 

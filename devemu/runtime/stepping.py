@@ -9,8 +9,8 @@ from typing import cast
 
 from devemu.machine.actors import FIRST_THREAD
 from devemu.machine.interface import NEVER, Actor, Cell, Counters, Memory
-from devemu.machine.steps import StepCell, apply
 from devemu.machine.waits import Wait
+from devemu.modelcheck.operations import Operation, StepCell, apply
 from devemu.runtime.context import Context
 from devemu.runtime.system import System
 
@@ -29,7 +29,7 @@ class Stepper(Actor):
     """An actor whose atomic operations and waits all go through `perform` and `wait`."""
 
     @abstractmethod
-    def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int: ...
+    def perform(self, address: int, operation: Operation, operands: tuple[int, ...]) -> int: ...
 
     @abstractmethod
     def wait(self, holds: Callable[..., object], addresses: tuple[int, ...], why: Wait, timeout: int) -> bool: ...
@@ -71,7 +71,7 @@ class _Follower(Stepper):
         self._actor.wait_until(turn.__le__, self._turn, why=Wait.SCHEDULE)
         return turn
 
-    def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int:
+    def perform(self, address: int, operation: Operation, operands: tuple[int, ...]) -> int:
         self._await_turn()
         old = apply(self._memory.cell(address), operation, operands)
         self._turn.fetch_add(1)

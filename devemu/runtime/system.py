@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from devemu.aicore.printer import PrintBuffer
 from devemu.machine.actors import physical_ids
@@ -12,10 +11,8 @@ from devemu.machine.kernels import CheckMode
 from devemu.machine.layout import Header, Regions
 from devemu.machine.recording.journal import Journal
 from devemu.profile.spec import Profile
+from devemu.runtime.policies.base import ExternalPolicy, Policy
 from devemu.shipping.sandbox import Sandbox
-
-if TYPE_CHECKING:
-    from devemu.runtime.policies.base import Policy
 
 
 @dataclass(frozen=True)
@@ -23,13 +20,18 @@ class Configuration:
     """What a device boots with."""
 
     profile: Profile
-    policy: "type[Policy]"
+    policy: type[Policy]
     faults: tuple[Fault, ...] = ()
     check: CheckMode = "error"
     traces: bool = False
     dump_folder: str | None = None
     is_timed: bool = False
     """Whether scheduling takes the profile's costs in device time. Traces then show that clock."""
+
+    def release_policy(self) -> None:
+        """End whatever the policy keeps running for this process. Using it again starts that anew."""
+        if issubclass(self.policy, ExternalPolicy):
+            self.policy.close()
 
 
 class System:
@@ -44,7 +46,7 @@ class System:
         self._print_buffers: dict[int, PrintBuffer] = {}
 
     @cached_property
-    def policy(self) -> "Policy":
+    def policy(self) -> Policy:
         return self.configuration.policy(self.profile, self.header.manager)
 
     def journal(self, serial: int) -> Journal:

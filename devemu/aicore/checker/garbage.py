@@ -7,8 +7,8 @@ from devemu.machine.layout import Launch, Regions
 
 class GmGarbage:
     def __init__(self, launch: Launch, regions: Regions, block: np.ndarray) -> None:
-        self._words, self._flag = launch.memory.words, launch.address_of("has_garbage") // 8
-        self._marks = block[regions.garbage - regions.gm :]
+        self._words, self._flag = launch.memory.words, launch.address_of("has_uninitialized") // 8
+        self._marks = block[regions.uninitialized - regions.gm :]
         """By GM address."""
 
     @property

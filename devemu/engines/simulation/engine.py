@@ -19,12 +19,12 @@ from devemu.engines.block import map_new_block
 from devemu.engines.simulation.guard import Overdue, Watchdog, abandon
 from devemu.engines.simulation.memory import SimulatedMemory
 from devemu.engines.simulation.premises import CallersPremises
-from devemu.engines.simulation.strategies import Strategy
 from devemu.findings import InputError
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
 from devemu.machine.interface import NEVER, Actor, Cell, Halted
 from devemu.machine.layout import Regions
 from devemu.machine.waits import Wait
+from devemu.modelcheck.strategies import Strategy
 from devemu.runtime.context import Context
 from devemu.runtime.entry import live
 from devemu.runtime.signals import on_fatal_signal

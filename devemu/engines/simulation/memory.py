@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from devemu.machine.interface import Cell, Counters, Memory
-from devemu.machine.steps import MODIFY, StepCell
+from devemu.modelcheck.operations import MODIFY, Operation, StepCell
 
 
 class SimulatedMemory(Memory):
@@ -30,7 +30,7 @@ class SimulatedMemory(Memory):
         for actor in self.subscribers.get(address, ()):
             self._ring(actor)
 
-    def perform(self, address: int, operation: str, operands: tuple[int, ...]) -> int:
+    def perform(self, address: int, operation: Operation, operands: tuple[int, ...]) -> int:
         self.step()
         old = self.words[address >> 3]
         if (new := MODIFY[operation](old, *operands)) is not None:

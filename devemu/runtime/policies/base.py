@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self, overload
+from typing import ClassVar, Protocol, Self, overload
 
 from devemu.findings import Status
 from devemu.machine.interface import Cell
@@ -10,9 +10,7 @@ from devemu.machine.layout import POLICY_CELLS, Manager
 from devemu.machine.records import LINE
 from devemu.profile.shape import Shape
 from devemu.profile.spec import Profile
-
-if TYPE_CHECKING:
-    from devemu.runtime.thread import Thread
+from devemu.runtime.thread import Thread
 
 SURPLUS = -1
 
@@ -46,8 +44,11 @@ class Placement:
 class StepNarrator(Protocol):
     """Tells a step in the policy's own terms, given what its cells held before it."""
 
-    def taken(self, words: list[int], result: int) -> str | None: ...
-    def blocked(self, words: list[int]) -> str: ...
+    def taken(self, words: list[int], result: int) -> str | None:
+        """Say what the thread did, or return None to leave the step out."""
+
+    def waiting(self, words: list[int]) -> str:
+        """Complete "it waits" for a wait that has not ended."""
 
 
 class Policy:
@@ -58,8 +59,6 @@ class Policy:
     """
 
     name: ClassVar[str] = ""
-    _narrator: StepNarrator | None = None
-    """Of the step that is being taken."""
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -79,7 +78,7 @@ class Policy:
 
     # On the device, in the order in which a thread meets them.
 
-    def enter(self, thread: "Thread") -> int:
+    def enter(self, thread: Thread) -> int:
         """From the launch to an index. Afterwards a thread with an index must have waited for the ring."""
         thread.wait_for_ring()
         thread.init()
@@ -87,15 +86,15 @@ class Policy:
             return self.by_arrival(thread)
         return self.allocate(thread)
 
-    def allocate(self, thread: "Thread") -> int:
+    def allocate(self, thread: Thread) -> int:
         """Return an index from 1 to S. -1, or one above S, makes the thread surplus."""
         raise NotImplementedError(f"{type(self).__name__} must define allocate(thread)")
 
-    def finish(self, thread: "Thread", status: int) -> int:
+    def finish(self, thread: Thread, status: int) -> int:
         """A scheduler has done its work: return the thread's status. The last one's is overwritten."""
         return Status.OK if thread.count_finished() else status
 
-    def leave(self, thread: "Thread") -> None:
+    def leave(self, thread: Thread) -> None:
         """Every thread that got through `enter` comes here."""
         if thread.count_exit():
             thread.release_ring()
@@ -108,7 +107,7 @@ class Policy:
                 self._cells[declared.name].store(declared.initial)
 
     @staticmethod
-    def by_arrival(thread: "Thread") -> int:
+    def by_arrival(thread: Thread) -> int:
         return thread.thread_idx.fetch_add(1) + 1
 
     # On the host.
@@ -122,13 +121,26 @@ class Policy:
         """How many threads to launch, given the host's own arithmetic."""
         return shape.threads
 
-    @classmethod
-    def _release(cls) -> None:
-        """The device is closed: end whatever the policy keeps running."""
-
     def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
         """Why allocation fails on this placement, if the policy can tell.
 
         `earlier` maps each placement since the last reset to the first round that had it.
         """
         return None
+
+
+class ExternalPolicy(Policy):
+    """A policy whose code runs in another program. That adds two things to what users' policies have."""
+
+    narrator: StepNarrator | None = None
+    """Tells the step that is being taken."""
+
+    @classmethod
+    def close(cls) -> None:
+        """End the other program."""
+        raise NotImplementedError
+
+
+def own_attributes(policy: Policy) -> dict[str, object]:
+    """Return what a policy keeps on itself, less its cells and the count of steps that CppPolicy keeps."""
+    return {name: value for name, value in vars(policy).items() if name not in ("_declared", "_cells", "_steps")}

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from types import CodeType
 
-from devemu.aicore.control_flow import ControlFlow
+from devemu.control_flow import ControlFlow
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,9 @@ class Suspension:
     """
 
     at: int
+    """The index of that instruction."""
     live: tuple[str, ...]
+    """The variables that can still be read, or from which the stack was computed."""
     since_empty: frozenset[int]
     is_opaque: bool
     """Those instructions loop or assign, so the variables no longer tell what is on the stack."""
@@ -41,6 +43,8 @@ def _names(instruction: dis.Instruction) -> set[str]:
 
 
 class _Flow(ControlFlow):
+    """`live` has the variables that are live before each instruction."""
+
     def __init__(self, code: CodeType) -> None:
         super().__init__(code)
         instructions, successors = self.instructions, self.successors
@@ -50,9 +54,10 @@ class _Flow(ControlFlow):
             changed = False
             for at in sorted(successors, reverse=True):
                 after = set().union(*(self.live[each] for each in successors[at]))
-                before = after - _writes(instructions[at]) | _reads(instructions[at])
-                changed |= before != self.live[at]
-                self.live[at] = before
+                before = (after - _writes(instructions[at])) | _reads(instructions[at])
+                if before != self.live[at]:
+                    self.live[at] = before
+                    changed = True
 
     def starts_a_pass(self, at: int) -> bool:
         """Say whether this instruction takes the next item of a `for`, whose iterator then stays on the stack.
@@ -70,6 +75,7 @@ _flow_of = functools.cache(_Flow)
 
 @functools.cache
 def suspension(code: CodeType, offset: int) -> Suspension:
+    """Describe a frame of that code whose `f_lasti` is `offset`."""
     flow = _flow_of(code)
     at = bisect_right(flow.offsets, offset) - 1
     since_empty: set[int] = set()

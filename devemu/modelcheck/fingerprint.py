@@ -5,38 +5,47 @@ from collections.abc import Hashable
 from enum import Enum
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, MethodWrapperType, ModuleType
 
-from devemu.engines.explorer.liveness import suspension
-from devemu.machine.steps import StepCell
+from devemu.modelcheck.liveness import suspension
+from devemu.modelcheck.operations import StepCell
+
+_MAX_DEPTH = 6
 
 
 class OpaqueError(Exception):
     """The state cannot be told from what is visible, so it must not be merged with any other."""
 
 
+class OwnFingerprint:
+    """A base for hashable values that are their own fingerprint: equal ones behave alike, and always will."""
+
+
 class Fingerprinter:
     """Follows one run of one thread."""
 
     def __init__(self, root: FrameType, fixtures: tuple[type, ...]) -> None:
-        """Frames from `root` outwards are the harness. The caller accounts for objects of the `fixtures` types."""
+        """Frames from `root` outwards are not the thread's. The caller accounts for objects of the `fixtures` types."""
         self._root = root
         self._fixtures = fixtures
         self._seen: dict[FrameType, list[tuple[int, Hashable]]] = {}
+        """For each frame, the results of steps that may still be on its stack, each with its instruction."""
         self._frames: list[FrameType] = []
 
     def look(self, innermost: FrameType | None) -> None:
-        """At each step, before its result is known."""
+        """Note the frames of a step, before its result is known."""
         self._frames = []
         while innermost and innermost is not self._root:
             self._frames.append(innermost)
             innermost = innermost.f_back
 
     def observe(self, result: Hashable) -> None:
+        """Note that step's result."""
         for frame in self._frames:
             if not frame.f_code.co_flags & inspect.CO_GENERATOR:
                 where = suspension(frame.f_code, frame.f_lasti)
                 self._seen[frame] = [*self._on_stack(frame, where.since_empty | {where.at}), (where.at, result)]
 
     def take(self, extra: object) -> Hashable:
+        """Return the fingerprint of those frames and of `extra`, or raise OpaqueError."""
         return tuple(map(self._of_frame, self._frames)), self._of_value(extra)
 
     def _on_stack(self, frame: FrameType, instructions: frozenset[int]) -> list[tuple[int, Hashable]]:
@@ -58,19 +67,19 @@ class Fingerprinter:
             return StepCell, value.address
         if isinstance(value, self._fixtures):
             return id(type(value))
+        if isinstance(value, OwnFingerprint):
+            return value
         parts: tuple[object, ...]
         if isinstance(value, tuple | list | frozenset | set):
             parts = tuple(value)
         elif isinstance(value, dict):
             parts = tuple(value.items())
-        elif type(value).__module__.startswith("devemu.cpp."):  # frozen, and equal if their futures are
-            return value
         elif isinstance(value, FunctionType):
             parts = id(value.__code__), value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ())
         elif isinstance(value, MethodType | MethodWrapperType | BuiltinFunctionType):
             parts = value.__name__, value.__self__
         else:
             raise OpaqueError
-        if depth > 6:
+        if depth > _MAX_DEPTH:
             raise OpaqueError
         return id(type(value)), tuple(self._of_value(part, depth + 1) for part in parts)

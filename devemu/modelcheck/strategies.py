@@ -1,4 +1,4 @@
-"""Who runs next."""
+"""Ways to choose which actor runs next."""
 
 import random
 from abc import ABC, abstractmethod
@@ -6,13 +6,15 @@ from abc import ABC, abstractmethod
 
 class Strategy(ABC):
     can_preempt = True
+    """Whether `preempts` is ever true. If not, steps need not ask."""
 
     @abstractmethod
-    def pick(self, runnable: list[int]) -> int: ...
+    def pick(self, runnable: list[int]) -> int:
+        """Return the actor that runs now."""
 
     @abstractmethod
     def preempts(self, actor: int) -> bool:
-        """Asked before each atomic step of the running actor."""
+        """Say whether to pick again, before an atomic step of the running actor."""
 
 
 class InTurn(Strategy):
@@ -28,6 +30,8 @@ class InTurn(Strategy):
 
 
 class RandomWalk(Strategy):
+    """At one step in four, the running actor is drawn anew."""
+
     def __init__(self, seed: int) -> None:
         self._chance = random.Random(seed)
 

@@ -1,1 +1,0 @@
-"""The explorer: every interleaving of a launch's index allocation, from the policy's own code."""

@@ -1,0 +1,66 @@
+"""The device's OS, as the search sees it: which CPU a thread starts on, and how late it can be."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from devemu.exploration.harness import FREED_CPUS
+from devemu.modelcheck.automaton import Node
+from devemu.modelcheck.environment import Effect, Environment, Read
+from devemu.modelcheck.program import Step, StepKind
+from devemu.profile.spec import Profile
+from devemu.runtime.stepping import LATENESS, is_on_time
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the device's OS may do besides interleaving punctual threads on distinct CPUs."""
+
+    late: bool = False
+    """A thread can start late, or be descheduled at any step."""
+    reuse: bool = False
+    """A thread can start on a CPU that another has left."""
+    occupied: int = 0
+    """So many CPUs of the pool are held by others."""
+
+
+class DeviceOs(Environment):
+    """A thread's place is its CPU."""
+
+    cells = (FREED_CPUS,)
+
+    def __init__(self, profile: Profile, conditions: Conditions, hands_cpus_on: bool, forgets_cpus: bool) -> None:
+        """With `forgets_cpus`, a thread that has no more use for its CPU keeps only the die or cluster of that."""
+        self._aicpu = profile.aicpu
+        self._group_of = profile.aicpu.die_of if profile.has_dies_and_mix_groups else profile.aicpu.cluster_of
+        self._conditions = conditions
+        self._forgets_cpus = forgets_cpus
+        self.starts_threads = hands_cpus_on
+
+    def starts(self, place: int | None, read: Read) -> Iterator[Effect]:
+        if place is not None:
+            yield Effect(place)
+        if place is None or self._conditions.reuse:
+            freed = read(FREED_CPUS)
+            for cpu in range(freed.bit_length()):
+                if freed & (1 << cpu):
+                    yield Effect(cpu, ((FREED_CPUS, freed ^ (1 << cpu)),))
+
+    def after_step(self, reached: Node[Any], place: int, read: Read) -> Effect:
+        if not self.starts_threads:
+            return Effect(place if reached.future.asks_for_place else self._forget(place))
+        if reached.step.kind is StepKind.DONE:
+            return Effect(self._forget(place), ((FREED_CPUS, read(FREED_CPUS) | (1 << place)),))
+        return Effect(place)
+
+    def _forget(self, cpu: int) -> int:
+        """Return the CPU that stands for all that are as local as this one."""
+        if not self._forgets_cpus:
+            return cpu
+        return next(each for each in (*self._aicpu.cpus, cpu) if self._group_of(each) == self._group_of(cpu))
+
+    def may_expire_early(self, wait: Step) -> bool:
+        return self._conditions.late and wait.timeout is not None and wait.timeout < LATENESS
+
+    def may_always_expire(self, wait: Step) -> bool:
+        return self._conditions.late and wait.holds is is_on_time

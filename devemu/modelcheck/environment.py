@@ -1,0 +1,46 @@
+"""What happens to threads besides their own steps."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from devemu.modelcheck.automaton import Node
+from devemu.modelcheck.program import Step
+
+Values = tuple[tuple[int, int], ...]
+"""Addresses and contents of cells."""
+Read = Callable[[int], int]
+"""Returns the value of the cell at an address."""
+
+
+class Effect(NamedTuple):
+    """The environment's part in a thread's move."""
+
+    place: int
+    """The thread's place from then on."""
+    writes: Values = ()
+    """What the environment writes to its own cells."""
+
+
+class Environment:
+    """By default every thread runs from the start and keeps its place, and a wait runs out only if none can move."""
+
+    cells: tuple[int, ...] = ()
+    """The cells in which it keeps its state. It reads no others, and no thread touches these."""
+    starts_threads = False
+    """Whether starting a thread is a move, which `starts` offers."""
+
+    def starts(self, place: int | None, read: Read) -> Iterable[Effect]:
+        """Return each way in which a thread can start now. `place` is the one that is meant for it, if any."""
+        return () if place is None else (Effect(place),)
+
+    def after_step(self, reached: Node[Any], place: int, read: Read) -> Effect:
+        """Return what follows from a thread's coming to a node."""
+        return Effect(place)
+
+    def may_expire_early(self, wait: Step) -> bool:
+        """Say whether a wait whose condition is false can run out while other threads could still move."""
+        return False
+
+    def may_always_expire(self, wait: Step) -> bool:
+        """Say whether a wait can run out at any time, even though its condition holds."""
+        return False
