@@ -89,14 +89,16 @@ def _address_of(policy: type[Policy]) -> str:
 def _shapes(
     chip: Profile, policy: type[Policy], sequence: tuple[tuple[int, ...], ...], asked: Mapping[str, int | None]
 ) -> list[Shape]:
-    """Every shape that the host can produce, or the one that was asked for."""
+    """Return every shape that the host can produce, or the one that was asked for."""
     if sequence or any(value is not None for value in asked.values()):
-        return [place(chip, policy, cpus=cpus, **asked).shape for cpus in sequence or [None]][:1]
+        return [place(chip, policy, cpus=cpus, **asked).shape for cpus in sequence or [None]][
+            :1
+        ]  # each round is checked
     return list(host_shapes(chip, policy))
 
 
 def _what_ifs(chip: Profile, asked: Mapping[str, int | None]) -> list[Shape]:
-    """The host's scheduler count and the one below it, each with every thread count that fits the pool."""
+    """Return the host's scheduler count and the one below it, each with every thread count that fits."""
     host = place(chip, None, cpus=None, **asked).shape
     counts = [host.schedulers] if asked["schedulers"] else range(max(1, host.schedulers - 1), host.schedulers + 1)
     return [

@@ -30,7 +30,7 @@ _TINY = {
 }
 _ROUNDS, _LEAVES = 3, 12
 _STEPS = 3000
-"""About as many as a schedule takes."""
+"""A schedule takes about so many."""
 _SCHEDULES_PER_JOB = 125
 
 

@@ -26,7 +26,7 @@ class ShapeVerdict:
     policy: str
     shape: Shape
     kinds: tuple[str, ...]
-    """Of what can go wrong; empty if nothing can."""
+    """The kinds of finding that it can end with."""
     exhaustive: bool
     states: int
     placements: int
@@ -38,7 +38,7 @@ class ShapeVerdict:
 @dataclass(frozen=True)
 class Exploration:
     findings: list[Counterexample]
-    """The shortest for each cause."""
+    """The shortest counterexample for each cause."""
     exhaustive: bool
     shapes: list[ShapeVerdict] = field(default_factory=list)
     outcomes: list[list[int]] | None = None
@@ -61,7 +61,7 @@ def lost_job(lost: Lost, replay: str) -> Counterexample:
 
 
 def program() -> list[str]:
-    """How to call this very installation from a shell."""
+    """Return the words that call this very installation from a shell."""
     on_path = os.path.dirname(shutil.which("devemu") or "") == os.path.dirname(sys.executable)
     return ["devemu"] if on_path else [sys.executable, "-m", "devemu"]
 

@@ -19,7 +19,7 @@ from devemu.runtime.policies.cluster_window import ClusterWindow, window
 from devemu.runtime.system import Configuration
 
 _EFFORT = 5000
-"""For each shape. A schedule costs about the square of its threads."""
+"""The sampling that each shape gets. A schedule costs about the square of its threads."""
 
 
 def validate(name: str, settings: Mapping[str, object]) -> list[Problem]:
@@ -37,7 +37,7 @@ def validate(name: str, settings: Mapping[str, object]) -> list[Problem]:
 
 
 def _misfits(found: Resolution) -> Iterator[Objection]:
-    """Where what the runtime believes cannot fit the pool. An inherited belief that does no harm is left alone."""
+    """Find what the runtime believes that cannot fit the pool. A harmless inherited belief is left alone."""
     profile = found.profile
     pool, bounds, most = profile.aicpu.cpus, profile.allocation.cluster_bounds, profile.launch.max_schedulers
     if len(pool) < 2:
@@ -55,7 +55,7 @@ def _misfits(found: Resolution) -> Iterator[Objection]:
 
 
 def _policy_failures(found: Resolution, command: list[str]) -> Iterator[Objection]:
-    """In this process: a profile can name only built-in policies."""
+    """Sample each shape. That is safe in this process, since a profile can name only built-in policies."""
     profile = found.profile
     policy = BUILTIN[profile.allocation.policy]
     for shape, block_dims in host_shapes(profile, policy).items():

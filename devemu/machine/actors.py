@@ -6,7 +6,7 @@ HOST = 0
 CTRL = 1
 FIRST_THREAD = 2
 STAND_IN = FIRST_THREAD + MAX_THREADS
-"""Runs the signal handler for a process that has faulted."""
+"""This actor runs the signal handler for a process that has faulted."""
 FIRST_CORE = 64
 """The chip's usable cube cores follow from here, then its vector cores. That rank is a core's number."""
 MAX_CORES = 3 * MAX_AIC
@@ -14,11 +14,11 @@ ACTORS = FIRST_CORE + MAX_CORES
 
 
 def launched_cores(profile: Profile, aic: int, aiv: int) -> list[int]:
-    """The numbers of the cores that a launch uses, in order of logical id."""
+    """Return the numbers of the cores that a launch uses, in order of logical id."""
     return [*range(aic), *range(profile.cores.aic, profile.cores.aic + aiv)]
 
 
 def physical_ids(profile: Profile) -> list[int]:
-    """The register slot of each core, by number."""
+    """Return the register slot of each core, by number."""
     slots = profile.cores.usable_slots
     return slots + [profile.cores.slots + 2 * slot + half for slot in slots for half in (0, 1)]

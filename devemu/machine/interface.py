@@ -43,7 +43,7 @@ class Counters(Protocol):
 
 
 class Memory(ABC):
-    """The shared block. Plain accesses through `bytes` and `words` are ordered only by atomic ones."""
+    """The shared memory. Plain accesses through `bytes` and `words` are ordered only by atomic ones."""
 
     def __init__(self, mapping: mmap.mmap) -> None:
         self.mapping = mapping
@@ -57,7 +57,7 @@ class Memory(ABC):
     def counters(self, address: int, length: int) -> Counters: ...
 
     def array(self, address: int, length: int) -> memoryview:
-        """`length` plain words."""
+        """Return a view of `length` plain words."""
         return self.words[address // 8 : address // 8 + length]
 
     def clear(self, address: int, size: int) -> None:
@@ -78,19 +78,19 @@ class Actor(ABC):
 
     @abstractmethod
     def now(self) -> int:
-        """The device clock, in nanoseconds. It moves only while every actor is blocked."""
+        """Return the device clock, in nanoseconds. It moves only while every actor waits."""
 
     @abstractmethod
     def wall_clock(self) -> int:
-        """The host's monotonic clock, in nanoseconds. For reports only."""
+        """Return the host's monotonic clock, in nanoseconds. It is only for reports."""
 
     def trace_clock(self) -> Callable[[], int]:
-        """A clock in nanoseconds that, unlike the device's, moves while work is done."""
+        """Return a clock in nanoseconds that, unlike the device's, moves while work is done."""
         return self.wall_clock
 
     @abstractmethod
     def pause(self, why: Wait, deadline: int = NEVER) -> bool:
-        """Block until rung, and return whether the deadline still lies ahead.
+        """Wait until rung, and return whether the deadline still lies ahead.
 
         A ring since the last pause counts, so "look, then pause" misses nothing. It may return early.
         """
@@ -104,10 +104,10 @@ class Actor(ABC):
         """Deliver a signal to the process that runs this actor."""
 
     def between_launches(self) -> None:  # noqa: B027
-        """It has been through a launch, and has not looked for the next."""
+        """Let the engine act once the actor is through a launch, before it looks for the next."""
 
     def wait_until(self, holds: Callable[..., object], *cells: Cell, why: Wait, timeout: int = NEVER) -> bool:
-        """Block until `holds` accepts the cells' values. Return False after `timeout` nanoseconds."""
+        """Wait until `holds` accepts the cells' values. Return False after `timeout` nanoseconds."""
         if holds(*[cell.load() for cell in cells]):
             return True
         deadline = min(self.now() + timeout, NEVER)

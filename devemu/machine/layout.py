@@ -1,4 +1,4 @@
-"""The layout of the shared block.
+"""The layout of the shared memory.
 
 It opens with `Header`. After that come the regions that `Regions` places: register windows, print
 buffers, journals, the runtime's heap (programs and launch images) and GM. Addresses are byte offsets.
@@ -14,11 +14,13 @@ from devemu.machine.records import LINE, Atomic, Bytes, Many, One, Record, Word,
 from devemu.profile.spec import MAX_MESSAGE_SLOTS, MAX_THREADS, Profile
 
 STREAM_DEPTH = 64
-"""Launches that can be outstanding."""
+"""So many launches can be outstanding."""
 POLICY_CELLS = 128
 NATIVE_BYTES = 4 << 20
-"""Of memory that a policy in C++ can share."""
+"""A policy in C++ can share so much memory."""
 MAX_SCHEDULE = 4096
+TRACE_MESSAGE_SIZE = 112
+"""Upstream's MAX_MSG_LEN."""
 NOT_YET = -(1 << 31)
 """A thread's index or status before it has one."""
 
@@ -78,7 +80,7 @@ class TaskControl(Record):
 
 
 class TaskQueue(Record):
-    """From ctrl to one scheduler. Its entries follow: addresses of TaskControl, or 0 to end the round."""
+    """The queue from ctrl to one scheduler. Its entries follow: addresses of TaskControl, or 0 to end the round."""
 
     head = Atomic()
     tail = Atomic()
@@ -112,7 +114,7 @@ class DeviceTask(Record):
     leaves = Word()
     to_dispatch = Word()
     first_position = Word()
-    """Of leaf 0, in the order of the whole graph."""
+    """Leaf 0's position in the order of the whole graph."""
     routes = Word()
     details = Word()
     """Per leaf: its mix group, or its row in `awaited`."""
@@ -154,7 +156,7 @@ class IdleFlags(Record):
 
 
 class Manager(Record):
-    """Belongs to the device: it outlives rounds and programs."""
+    """The state of upstream's DynMachineManager. It belongs to the device, and outlives rounds and programs."""
 
     cpumask = Atomic()
     exit_count = Atomic()
@@ -164,6 +166,8 @@ class Manager(Record):
     already_reset = Atomic()
     ctrl_rounds = Atomic()
     """Rounds that ctrl has started, less those that schedulers have released."""
+    handlers_restored = Word()
+    """Whether the signal handler has put the original ones back, in a process that has outlived that."""
     idle = Many(IdleFlags, MAX_THREADS)
     policy = Bytes(POLICY_CELLS * LINE)
     native = Bytes(NATIVE_BYTES // 8 * LINE)
@@ -186,7 +190,7 @@ class CoreFlags(Record):
 
 
 class MessageRing(Record):
-    """From a vector core to its cube core. A reply replaces its request."""
+    """The messages from a vector core to its cube core. A reply replaces its request."""
 
     requested = Atomic()
     answered = Atomic()
@@ -235,7 +239,7 @@ class Launch(Record):
 
     serial = Word()
     round = Word()
-    """From 1; 0 for a direct launch."""
+    """Rounds count from 1. A direct launch has 0."""
     program = Word()
     image = Word()
     sche_run_mode = Word()
@@ -244,9 +248,9 @@ class Launch(Record):
     aiv = Word()
     thread_count = Word()
     started_at = Word()
-    """Device time."""
+    """It is on the device clock."""
     finished_at = Word()
-    """Wall time."""
+    """It is on the host's clock."""
     trace = Word()
     """Its address, or 0; see trace.py."""
     trace_spans = Word()
@@ -277,12 +281,14 @@ class ActorState(Record):
     waits_for = Word()
     deadline = Word()
     serial = Word()
-    """Of the launch that it is in, or 0."""
+    """The serial of the launch that it is in, or 0."""
     served = Word()
-    """Of the last launch that it has been through, for a process that takes the place of another."""
+    """The serial of the last launch that it has been through, for a process that takes the place of another."""
     printed = Word()
     """A core's print buffer has been drained to here."""
     start = Atomic()
+    trace_message = Bytes(TRACE_MESSAGE_SIZE)
+    """What an AICPU thread has left for a failure's report, padded with zeros."""
     wait_note = Bytes(1024)
     """A kernel's or policy's own words for its wait, should that never end."""
 
@@ -291,6 +297,7 @@ class ActorState(Record):
         self.wait_note[: len(text)] = text
 
     def noted_wait(self) -> tuple[str, str]:
+        """Return the words and the site."""
         words, site, _ = bytes(self.wait_note).decode(errors="replace").split("\0", 2)
         return words, site
 
@@ -311,7 +318,7 @@ class ProcessState(Record):
     actor = Word()
     """The one that it ran last."""
     exit_code = Word()
-    """Of the first process to end; the others are killed after it."""
+    """Only the first process to end has one; the others are killed after it."""
     ended = Atomic()
     trap = One(Trap)
 
@@ -319,7 +326,7 @@ class ProcessState(Record):
 class Header(Record):
     board = Bytes(_devemu.BOARD_SIZE)
     label = Bytes(1 << 14)
-    """JSON: what another process needs to decode this block."""
+    """JSON: what another process needs to decode this memory."""
     clock = Word()
     first_failure = Atomic()
     """The serial of the earliest launch that has gone wrong, or 0."""

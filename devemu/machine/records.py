@@ -1,4 +1,4 @@
-"""Declaring a structure in the shared block once, for its numpy dtype and for typed access to it."""
+"""Declaring a structure in the shared memory once, for its numpy dtype and for typed access to it."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, Self, TypeVar, overload
@@ -15,7 +15,7 @@ _R = TypeVar("_R", bound="Record")
 
 
 def align(value: int, alignment: int = LINE) -> int:
-    return value + -value % alignment
+    return (value + alignment - 1) // alignment * alignment
 
 
 class Record:
@@ -75,7 +75,7 @@ class Table(Generic[_R]):
         return map(self.__getitem__, range(self._length))
 
     def column(self, field: str) -> np.ndarray:
-        """One field of every record, as a live view."""
+        """Return one field of every record, as a live view."""
         return np.frombuffer(self._memory.bytes, self._kind.dtype, self._length, self._address)[field]
 
 

@@ -1,4 +1,4 @@
-"""Everything that an actor can be blocked on."""
+"""Everything that an actor can wait for."""
 
 from enum import IntEnum
 

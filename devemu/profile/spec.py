@@ -191,6 +191,8 @@ class Runtime:
     """Have ctrl wait for syncFlag, as control flow that reads the cores' output does."""
     log_level: Annotated[str, word_among("debug", "info", "warn", "error")] = "warn"
     """The least level that the device log keeps."""
+    original_handler: Annotated[str, word_among("default", "ignore", "custom")] = "default"
+    """What fatal signals did before the runtime took them over: SIG_DFL, SIG_IGN, or a handler that returns."""
 
 
 _Bit = Annotated[int, between(0, 63)]

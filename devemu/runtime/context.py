@@ -22,8 +22,10 @@ from devemu.runtime.system import System
 class AbortError(Exception):
     """Unwinds to where a status is returned. What went wrong has been reported already."""
 
-    def __init__(self, status: int = Status.ERROR) -> None:
+    def __init__(self, status: int = Status.ERROR, wait: Wait | None = None) -> None:
         self.status = status
+        self.wait = wait
+        """The wait that has run out, if that is what went wrong."""
 
 
 class InjectedError(Exception):
@@ -31,6 +33,8 @@ class InjectedError(Exception):
 
 
 class Context:
+    """An actor keeps one for life, and has it `enter` each launch."""
+
     launch: Launch
 
     def __init__(self, system: System, actor: Actor) -> None:
@@ -57,7 +61,7 @@ class Context:
             self.tracer = Tracer(self.launch, self.actor.id, self.actor.now if self.costs else self.actor.trace_clock())
 
     def seen_through(self, system: System, actor: Actor) -> "Context":
-        """The same place in the same launch, with the same faults to come."""
+        """Return a context for the same place in the same launch, with the same faults to come."""
         twin = Context(system, actor)
         twin.serial, twin.launch, twin._faults = self.serial, self.launch, self._faults
         twin.tracer = self.tracer
@@ -71,7 +75,7 @@ class Context:
                 self._faults.append(fault)
 
     def device_cpu(self, report: ThreadReport) -> int:
-        """Where the device's OS has put this thread."""
+        """Return the CPU on which the device's OS has put this thread."""
         return report.cpu
 
     def count_in_ring(self, rounds: int) -> None:
@@ -79,6 +83,7 @@ class Context:
             self.tracer.note(Entry.RING, rounds)
 
     def mark(self, point: Point) -> None:
+        """Pass a trace point (PerfMtTrace), and suffer the faults that are aimed at it."""
         if self.tracer:
             self.tracer.note(Entry.POINT, point.value)
         if self._faults:
@@ -99,6 +104,7 @@ class Context:
                 raise InjectedError(fault.text)
 
     def record(self, event: Event) -> None:
+        """Add an event to the launch's journal. An incident also keeps later launches from starting."""
         self.system.journal(self.serial).append(event)
         if isinstance(event, Incident) and self.serial:
             first = self.system.header.first_failure
@@ -124,7 +130,7 @@ class Context:
         self.log(Level.ERROR, function, message, code)
 
     def debug(self, function: str, message: str) -> None:
-        """For lines that a switch has asked for: they are kept at every log level."""
+        """Log a line that a switch has asked for. It is kept at every log level."""
         self.record(Logged(self.actor.id, self.actor.now(), Level.DEBUG, function, message))
 
     def refuse(self, function: str, code: LogCode, message: str, status: Status = Status.ERROR) -> AbortError:
@@ -139,7 +145,7 @@ class Context:
         outcome = status if outcome is None else outcome
         self.error(function, code, f"{tag}: waiting for {wait.text}, timeout.")
         self.record(TimedOut(self.actor.id, self.actor.now(), wait, limit, code, outcome))
-        return AbortError(outcome)
+        return AbortError(outcome, wait)
 
     def require(self, holds: Callable[..., object], *cells: Cell, why: Wait, timeout: int) -> None:
         """Wait, or time out."""
@@ -150,7 +156,8 @@ class Context:
         """Report what was caught, unless that has been done, and return the status for it."""
         if isinstance(error, AbortError):
             return error.status
-        if limit := (limit_met_by_leaf if self.actor.id >= FIRST_CORE else limit_behind)(error):
+        limit = limit_met_by_leaf(error) if self.actor.id >= FIRST_CORE else limit_behind(error)
+        if limit:
             self.record(Failed(self.actor.id, self.actor.now(), str(limit), "", str(limit), position, HOST_LIMIT))
             return Status.ERROR
         if isinstance(error, InjectedError):
@@ -164,6 +171,7 @@ class Context:
 
 
 def _describe(error: BaseException) -> tuple[str, str, str]:
+    """Return the summary, the traceback and the site of a Failed event."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = users_frames(report.stack)
     name = type(error).__name__

@@ -1,6 +1,8 @@
 """ctrl: prepares a round's ring slot, then builds its device tasks and hands them to every scheduler."""
 
+import operator
 from collections.abc import Iterator
+from functools import partial
 
 from devemu.findings import LogCode, Status
 from devemu.machine.faults import Point
@@ -9,9 +11,11 @@ from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.ready import TaskGraph
 from devemu.runtime.ring import DeviceTaskQueue, Ring, task_records
+from devemu.runtime.trace_messages import report_trace_messages
 
 
 def run_ctrl(context: Context) -> int:
+    """Take ctrl through a launch, and return its status (EntrySplittedStreamCtrl)."""
     manager = context.system.header.manager
     context.act_as("ctrl")
     context.info("EntrySplittedStreamCtrl", f"ctrl starts round {context.launch.round}")
@@ -28,12 +32,14 @@ def run_ctrl(context: Context) -> int:
         context.mark(Point.EXIT)
     except Exception as error:
         status = context.fail(error, "RunCtrl", code)
+        report_trace_messages(context)
     context.info("EntrySplittedStreamCtrl", f"ctrl returns {status:d}")
     manager.init_ctrl.store(0)
     return status
 
 
 def _prepare(context: Context) -> DevStartArgs:
+    """Put the round in the ring, and return its slot (RunCtrlInitNoLock)."""
     program = Program(context.system.memory, context.launch.program)
     ring = Ring(program, context.profile.runtime)
     if not program.ring_inited.load():
@@ -46,6 +52,7 @@ def _prepare(context: Context) -> DevStartArgs:
 
 
 def _control_flow(context: Context, slot: DevStartArgs) -> None:
+    """Build each device task, and queue it for every scheduler (RunCtrl)."""
     actor, limits = context.actor, context.profile.runtime
     queues = [DeviceTaskQueue(slot, scheduler, limits) for scheduler in range(slot.sch_aicpu_num)]
     if limits.ctrl_awaits_handshake:
@@ -86,4 +93,4 @@ def _free_record(context: Context, slot: DevStartArgs) -> TaskControl:
             if not control.in_use.exchange(1):
                 return control
         timeout = context.profile.timeouts.free_record
-        context.require(freed.__ne__, slot.records_freed, why=Wait.FREE_RECORD, timeout=timeout)
+        context.require(partial(operator.ne, freed), slot.records_freed, why=Wait.FREE_RECORD, timeout=timeout)

@@ -45,7 +45,7 @@ class Dispatcher:
         self._sent = 0
         self._has_sent = False
         self.completed_here = 0
-        """Hub and AICPU leaves."""
+        """It counts hub and AICPU leaves, which take no core."""
 
         modes, switches = context.profile.runtime, context.profile.switches
         self._modes = modes
@@ -67,7 +67,7 @@ class Dispatcher:
         return not self._awaited
 
     def run_pass(self) -> bool:
-        """Return whether anything happened."""
+        """Poll, resolve and refill for each core type. Return whether anything happened."""
         progress = False
         for kind in self._types:
             done = self._lanes[kind].pool.poll()
@@ -97,7 +97,7 @@ class Dispatcher:
         return self.poll_aicpu() or bool(done)
 
     def _spend(self, costs: Costs, completions: int) -> None:
-        """Each stands for one write too, which is paid for here to save a second sleep."""
+        """Let the completions take their time. Each stands for one write too, which saves a second sleep."""
         self._context.actor.sleep(completions * (costs.register_read + costs.dispatch + costs.register_write))
 
     def count_sent(self) -> bool:
@@ -115,7 +115,9 @@ class Dispatcher:
             if queue.length():
                 lane = self._lanes[kind]
                 pool = lane.pool
-                room = len(pool.idle) + (len(pool.open) if pool.open and self._may_double_up(lane) else 0)
+                room = len(pool.idle)
+                if pool.open and self._may_double_up(lane):
+                    room += len(pool.open)
                 if room and (leaves := queue.take(room, newest=self._lifo and lane.had_first_batch)):
                     lane.had_first_batch = True
                     pool.send(leaves)
@@ -170,7 +172,8 @@ class Dispatcher:
             if self._modes.cache_affinity and (not self._modes.fair or self._may_double_up(lane)):
                 room += len(pool.open)
             if room:
-                own = leaves[: -room - 1 : -1]
+                own = leaves[-room:]
+                own.reverse()
                 del leaves[-room:]
                 pool.send(own)
                 self._sent += len(own)

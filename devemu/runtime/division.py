@@ -4,13 +4,16 @@ from devemu.profile.spec import Profile
 
 
 def _run(total: int, parts: int, part: int) -> range:
+    """Return one of so many consecutive runs, of which the first few are one longer."""
     length, longer = divmod(total, parts)
     start = part * length + min(part, longer)
-    return range(start, start + length + (part < longer))
+    if part < longer:
+        length += 1
+    return range(start, start + length)
 
 
 def cores_of(profile: Profile, block_dim: int, schedulers: int, index: int) -> tuple[range, range]:
-    """The logical ids of the AICs and of the AIVs of the scheduler with that index, from 1."""
+    """Return the logical ids of the AICs and of the AIVs of the scheduler with that index, from 1."""
     aics = _run(block_dim, schedulers, index - 1)
     if profile.has_dies_and_mix_groups:
         aivs = range(2 * aics.start, 2 * aics.stop)
@@ -20,7 +23,7 @@ def cores_of(profile: Profile, block_dim: int, schedulers: int, index: int) -> t
 
 
 def die_role(profile: Profile, schedulers: int, index: int) -> int | None:
-    """The middle one of an odd number has none."""
+    """Return the die whose queues a scheduler serves first. The middle one of an odd number has none."""
     if not profile.has_dies_and_mix_groups or 2 * index == schedulers + 1:
         return None
     return 0 if index <= schedulers // 2 else 1

@@ -23,13 +23,15 @@ from devemu.runtime.stepping import following_schedule
 from devemu.runtime.streams import Streams
 from devemu.runtime.system import System
 from devemu.runtime.thread_entry import LaunchedThread, run_thread
+from devemu.runtime.trace_messages import leave_trace_message
 
 
 def power_on(system: System) -> None:
-    """Put the block into its initial state. No actor may be running."""
+    """Put the shared memory into its initial state. No actor may be running."""
     system.memory.clear(0, system.regions.heap)
     map_registers(system)
     system.policy.power_on()
+    leave_trace_message(system, CTRL, "installing the signal handler")
     label = json.dumps(_label(system)).encode()
     system.header.label[: len(label)] = label
 
@@ -50,10 +52,12 @@ def _label(system: System) -> dict[str, object]:
 
 
 def live(system: System, streams: Streams, actor: Actor) -> NoReturn:
+    """Serve the actor's stream for ever."""
     context = Context(system, actor)
     if actor.id >= FIRST_CORE:
         streams.cores.serve(context, _CoreEntry(context, actor.id - FIRST_CORE))
-    (streams.ctrl if actor.id == CTRL else streams.sche).serve(context, _AicpuEntry(context))
+    stream = streams.ctrl if actor.id == CTRL else streams.sche
+    stream.serve(context, _AicpuEntry(context))
 
 
 class _AicpuEntry:
@@ -76,6 +80,7 @@ class _AicpuEntry:
         report.status = self._enter(mode, report)
 
     def _enter(self, mode: int, report: ThreadReport) -> int:
+        """Run the launch that the mode names, and return its status (Entry)."""
         context = self._context
 
         def schedule(program: Program, slot: DevStartArgs) -> int:
@@ -130,7 +135,7 @@ def _close_sandbox(context: Context) -> None:
     sandbox, actor, launch = context.system.sandbox, context.actor, context.launch
     launch.cores_through.fetch_add(sandbox.cores)
     if sandbox.has_helpers():
-        actor.wait_until((launch.aic + launch.aiv).__eq__, launch.cores_through, why=Wait.OTHER_CORES)
+        actor.wait_until(lambda cores: cores == launch.aic + launch.aiv, launch.cores_through, why=Wait.OTHER_CORES)
     sandbox.close()
     events: list[Event] = [Noted(actor.id, actor.now(), text) for text in dict.fromkeys(sandbox.notes)]
     for lost in sandbox.lost_writes:

@@ -81,7 +81,7 @@ class LeafLoop:
         patience, why = self._limits[Wait.NEXT_LEAF], Wait.NEXT_LEAF
         configuration = context.system.configuration
         is_watched = context.tracer or configuration.dump_folder or context.profile.switches.dump_operation
-        latency = context.costs and context.costs.register_latency
+        latency = context.costs.register_latency if context.costs else 0
         pollers = context.system.header.gm_pollers.load
         sandbox = context.system.sandbox
         seen = completed = first_position = task_began = 0
@@ -97,7 +97,7 @@ class LeafLoop:
             elif latency and not seen:  # the first leaf came while the core waited for its task
                 context.actor.sleep(latency)
             seen = word
-            ticket = word - 1 & LOW_HALF
+            ticket = (word - 1) & LOW_HALF
             if ticket >= NEW_TASK:
                 if calls is not None:
                     context.mark(Point.DEV_TASK_ALL_LEAF_TASK_EXEC)
@@ -119,7 +119,8 @@ class LeafLoop:
             log.who = None
             if printer.line_is_open:
                 printer.write("\n")
-            words[tally] = completed = completed + 1
+            completed += 1
+            words[tally] = completed
             write(ticket | FIN)
             if pollers():  # a numpy leaf's writes announce themselves no other way
                 self._core.announce_write()
@@ -152,7 +153,8 @@ class LeafLoop:
             raise self._trap(Wait.UPPER_HALF)
         task_id = dispatch.load() >> registers.TASK_ID_SHIFT & registers.TASK_ID_MASK
         self._await_nonzero(mailbox.task, Wait.TASK_POINTER)
-        if not wait_until(task_id.__eq__, mailbox.task_id, why=Wait.TASK_ID, timeout=self._limits[Wait.TASK_ID]):
+        limit = self._limits[Wait.TASK_ID]
+        if not wait_until(lambda posted: posted == task_id, mailbox.task_id, why=Wait.TASK_ID, timeout=limit):
             raise self._trap(Wait.TASK_ID)
         return DeviceTask(mailbox.memory, mailbox.task.load())
 
@@ -166,7 +168,7 @@ class LeafLoop:
 
 
 def running_position(system: System, number: int, logical_id: int) -> int | None:
-    """The leaf that a core has acknowledged and not finished, as its finish register tells."""
+    """Return the leaf that a core has acknowledged and not finished, as its finish register tells."""
     shown = CoreRegisters(system, system.header.register_table[system.physical_ids[number]]).finish.load()
     task = system.header.mailboxes[logical_id].task.load()
     return DeviceTask(system.memory, task).first_position + (shown & LEAF) if task and not shown & FIN else None

@@ -49,7 +49,7 @@ class CorePool:
         """Busy cores whose pending slot is empty, in the order in which they take turns."""
 
     def send(self, leaves: list[int]) -> None:
-        """To idle cores first. There must be a slot for each."""
+        """Send leaves, to idle cores first. There must be a slot for each."""
         idle = self.idle
         for leaf in leaves:
             if idle:
@@ -110,5 +110,6 @@ class CorePool:
 
 
 def drain_prints(context: Context, core: int, logical_id: int) -> None:
+    """Move what a core has printed to the journal, as a scheduler does with AicoreLogManager's loggers."""
     if records := context.system.print_buffer(core).drain():
         context.record(Printed(context.actor.id, context.actor.now(), logical_id, records))

@@ -55,7 +55,7 @@ class SharedQueue:
         return leaves
 
     def preload(self, leaves: np.ndarray) -> None:
-        """Before anyone else can see the task."""
+        """Fill the queue, before anyone else can see the task."""
         np.asarray(self._entries)[: len(leaves)] = leaves
         self._length.store(len(leaves))
         if self._tracer:
@@ -87,14 +87,14 @@ class TaskGraph:
         }
 
     def trace_off_core(self, leaves: list[int]) -> None:
-        """Hubs and AICPU leaves, as they complete."""
+        """Trace hubs and AICPU leaves, as they complete."""
         if self._tracer:
             for leaf in leaves:
                 self._tracer.begin(self.record.first_position + leaf)
                 self._tracer.end(self.record.first_position + leaf)
 
     def build(self) -> int:
-        """ctrl's part: set the counts, and queue the leaves that are ready. Return the hubs completed."""
+        """Set the counts and queue the leaves that are ready, for ctrl. Return the hubs completed."""
         task = self.record
         waiting = task.memory.array(task.address + task.waiting, task.leaves)
         waiting[:] = task.memory.array(task.address + task.predecessors, task.leaves)

@@ -39,7 +39,7 @@ class CoreRegisters:
 
 
 def map_registers(system: System) -> None:
-    """Power-on. A harvested slot keeps the address 0."""
+    """Give each core its window, at power-on. A harvested slot keeps the address 0."""
     for physical_id in system.physical_ids:
         window = system.regions.registers + physical_id * REGISTER_WINDOW
         system.header.register_table[physical_id] = window
@@ -47,14 +47,14 @@ def map_registers(system: System) -> None:
 
 
 def reset_reg_all(cores: list[CoreRegisters]) -> None:
-    """STOP without GOODBYE: the cores stay in their kernel until they time out."""
+    """Send STOP without GOODBYE, so that the cores stay in their kernel until they time out (ResetRegAll)."""
     for core in cores:
         core.stop()
         core.set_fast_path(FAST_PATH_CLOSED)
 
 
 def check_and_reset_reg(system: System) -> bool:
-    """Close every fast path of the chip. Return whether all were closed already."""
+    """Close every fast path of the chip, and return whether all were closed already (CheckAndResetReg)."""
     clean = True
     if system.profile.allocation.device_mode:
         for window in filter(None, system.header.register_table):

@@ -23,7 +23,7 @@ def program_size(limits: Runtime, schedulers: int) -> int:
 
 
 def load_program(memory: Memory, address: int, profile: Profile, shape: Shape) -> Program:
-    """The host's part."""
+    """Write a program's DeviceArgs, as the host does. ctrl initialises its ring."""
     memory.clear(address, program_size(profile.runtime, shape.schedulers))
     program = Program(memory, address)
     args = program.args
@@ -85,7 +85,7 @@ def task_records(slot: DevStartArgs, limits: Runtime) -> Table[TaskControl]:
 
 
 class DeviceTaskQueue:
-    """One producer, one consumer."""
+    """ctrl is its one producer, and a scheduler its one consumer."""
 
     def __init__(self, slot: DevStartArgs, scheduler: int, limits: Runtime) -> None:
         self._memory: Memory = slot.memory
@@ -119,7 +119,7 @@ class DeviceTaskQueue:
         return actor.wait_until(lambda tail: tail > head, self.tail, why=Wait.NEXT_TASK, timeout=timeout)
 
     def pop(self) -> TaskControl | None:
-        """None ends the round."""
+        """Take the next device task. None ends the round."""
         head = self.head.load()
         address = self._entries[head % len(self._entries)]
         self.head.store(head + 1)

@@ -16,6 +16,11 @@ from devemu.runtime.ring import DeviceTaskQueue
 
 
 class Scheduler:
+    """One scheduler in one round.
+
+    It is an AiCoreManager of upstream's DeviceSchedMachine, with the context that SetStachSchduleContext gives that.
+    """
+
     def __init__(
         self, context: Context, report: ThreadReport, args: DeviceArgs, slot: DevStartArgs, known_ports: dict[int, Port]
     ) -> None:
@@ -40,10 +45,11 @@ class Scheduler:
         if self._schedulers == 1:  # a policy may have dropped those that the dies' queues were meant for
             routes = (kind + 2, kind + 4, int(kind))
         idle = self._context.system.header.manager.idle
-        flags = [idle[each].aic if kind else idle[each].aiv for each in range(self._schedulers)]
+        flags = [idle[each].aic if kind is Route.AIC else idle[each].aiv for each in range(self._schedulers)]
         return Lane(CorePool(self._context), routes, slots, flags.pop(self._index - 1), flags)
 
     def run(self) -> int:
+        """Serve the round, and return its status (RunManager)."""
         self._subscribe(self._context.system.header.signals_set)
         status = self._serve_round()
         for cell in self._subscriptions:
@@ -87,13 +93,13 @@ class Scheduler:
         silent = {core: mailboxes[core].hello for core in (*reversed(aics), *reversed(aivs))}
         for hello in silent.values():
             hello.subscribe(self._actor.id)
-        answered = [0, 0]
+        answered = {Route.AIV: 0, Route.AIC: 0}
         deadline = self._actor.now() + self._timeouts.handshake
         while True:
             for core, hello in list(silent.items()):
                 if (word := hello.load()) & registers.LOW_HALF == registers.HELLO:
                     silent.pop(core).unsubscribe(self._actor.id)
-                    kind = int(core < self._block_dim)
+                    kind = Route.AIC if core < self._block_dim else Route.AIV
                     self._greet(core, word >> 32, kind)
                     answered[kind] += 1
                     if silent and answered[kind] % context.profile.runtime.handshake_batch == 0:
@@ -188,7 +194,7 @@ class Scheduler:
             self._sign_off(task.control)
 
     def _sign_off(self, control: TaskControl) -> None:
-        """The barrier between device tasks. It has no time limit."""
+        """Pass the barrier between device tasks. It has no time limit."""
         dropped = control.schedulers - self._schedulers
         control.runcnt.fetch_add(-1)
         self._actor.wait_until(lambda left: left <= dropped, control.runcnt, why=Wait.BARRIER)

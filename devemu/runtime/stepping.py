@@ -21,7 +21,7 @@ LATENESS = 10**9
 
 
 def is_on_time() -> bool:
-    """The condition of a wait that always holds, but that the explorer lets run out for a late thread."""
+    """Hold always. The explorer lets a wait on this run out all the same, for a late thread."""
     return True
 
 
@@ -68,7 +68,7 @@ class _Follower(Stepper):
 
     def _await_turn(self) -> int:
         turn = next(self._turns, len(self._schedule))
-        self._actor.wait_until(turn.__le__, self._turn, why=Wait.SCHEDULE)
+        self._actor.wait_until(lambda taken: taken >= turn, self._turn, why=Wait.SCHEDULE)
         return turn
 
     def perform(self, address: int, operation: Operation, operands: tuple[int, ...]) -> int:
@@ -99,6 +99,7 @@ class _Follower(Stepper):
 
 
 def following_schedule(context: Context) -> Context:
+    """Return a context in which the thread takes its steps in the order of the launch's schedule."""
     follower = _Follower(context)
     return context.seen_through(
         System(SteppedMemory(context.system.memory, follower), context.system.configuration), follower

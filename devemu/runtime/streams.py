@@ -21,7 +21,7 @@ class LaunchStream:
         self._starts: dict[int, Cell] = {}
 
     def enqueue(self, serial: int) -> None:
-        """The host's side."""
+        """Queue a launch, from the host."""
         record = self._record
         record.serials[record.submitted % STREAM_DEPTH] = serial
         record.submitted += 1
@@ -29,7 +29,7 @@ class LaunchStream:
             self._start_next()
 
     def serve(self, context: Context, work: Callable[[], object]) -> NoReturn:
-        """An actor's life: do `work` once for each launch that it is a member of."""
+        """Do `work` once for each launch that the actor is a member of, for ever."""
         actor = context.actor
         state = self._header.actors[actor.id]
         state.start.subscribe(actor.id)
@@ -55,7 +55,7 @@ class LaunchStream:
         context.launch.streams_left.fetch_add(-1)
 
     def _clear_sync_unit(self) -> None:
-        """Around a direct launch, whose barriers have other members than the launches beside it."""
+        """Clear it around a direct launch, whose barriers have other members than the launches beside it."""
         cores = self._system.profile.cores
         for counts in ("signalled", "consumed"):
             self._header.ffts.cores.column(counts)[: cores.aic + cores.aiv] = 0

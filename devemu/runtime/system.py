@@ -35,6 +35,8 @@ class Configuration:
 
 
 class System:
+    """The shared memory, with views of what is in it."""
+
     def __init__(self, memory: Memory, configuration: Configuration) -> None:
         self.memory = memory
         self.configuration = configuration
@@ -47,12 +49,14 @@ class System:
 
     @cached_property
     def policy(self) -> Policy:
+        """The host's instance. Each thread has another, in its Context."""
         return self.configuration.policy(self.profile, self.header.manager)
 
     def journal(self, serial: int) -> Journal:
         return Journal(self.memory, self.regions.journal(serial))
 
     def print_buffer(self, core: int) -> PrintBuffer:
+        """Return a core's part of the print area, which upstream's AicoreLogManager deals out."""
         if core not in self._print_buffers:
             self._print_buffers[core] = PrintBuffer(self.memory, self.profile, self.regions, core)
         return self._print_buffers[core]

@@ -6,6 +6,8 @@ import numpy as np
 
 _WIDER = ("uint8", "int8", "float32", "complex64")
 """For a type of ml_dtypes, the first that holds all its values is used."""
+_USER_DEFINED = 2
+"""numpy's `isbuiltin` of a type that a library such as ml_dtypes has added."""
 
 
 def dump_tensors(folder: str, round_number: int, leaf: int, arguments: tuple[object, ...], when: str) -> None:
@@ -16,7 +18,7 @@ def dump_tensors(folder: str, round_number: int, leaf: int, arguments: tuple[obj
 
 
 def loadable(array: np.ndarray) -> np.ndarray:
-    """The same values in numpy's own types. The .npy format cannot name those of ml_dtypes, such as bfloat16."""
+    """Return the same values in numpy's own types. The .npy format cannot name those of ml_dtypes, such as bfloat16."""
     dtype = _widened(array.dtype)
     if dtype is array.dtype:
         return array
@@ -35,6 +37,6 @@ def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
         element = _widened(dtype.base)
         if element is not dtype.base:
             return np.dtype((element, dtype.shape))
-    elif dtype.type.__module__.startswith("ml_dtypes"):
+    elif dtype.isbuiltin == _USER_DEFINED:
         return np.dtype(next(each for each in _WIDER if np.can_cast(dtype, each)))
     return dtype

@@ -9,9 +9,10 @@ from devemu.machine.interface import NEVER, Cell
 from devemu.machine.layout import DevStartArgs, Program, ThreadReport
 from devemu.machine.waits import Wait
 from devemu.profile.shape import Shape
-from devemu.runtime.context import Context
+from devemu.runtime.context import AbortError, Context
 from devemu.runtime.ring import Ring
 from devemu.runtime.thread import Thread
+from devemu.runtime.trace_messages import leave_trace_message, report_trace_messages
 
 Schedule = Callable[[Program, DevStartArgs], int]
 """The work of a thread whose index is from 1 to S. It returns a status."""
@@ -35,8 +36,8 @@ class LaunchedThread(Thread):
     def cpu(self) -> int:
         if self.profile.allocation.device_mode:
             return self._context.device_cpu(self._report)
-        invented = self._report.cpu = self._manager.sim_cpu_id.fetch_add(1) + 1
-        return invented
+        self._report.cpu = self._manager.sim_cpu_id.fetch_add(1) + 1
+        return self._report.cpu
 
     @property
     def thread_idx(self) -> Cell:
@@ -150,12 +151,14 @@ def run_thread(thread: LaunchedThread, schedule: Schedule) -> int:
         context.mark(Point.ALLOC_THREAD_ID)
     except Exception as error:
         # This skips the exit count, so the ring slot and the manager's state stay taken.
-        return context.fail(error, "AllocThreadIdx", LogCode.THREAD_CPU_ALLOC_FAILED)
+        return _fail_to_enter(context, report, error)
 
     status: int = Status.OK
     try:
         if works:
             own_status = _run_scheduler(context, thread, schedule)
+            if own_status != Status.OK:
+                report_trace_messages(context)
             status = policy.finish(thread, own_status)
             report.masked = own_status if status == Status.OK else 0
             context.mark(Point.EXIT)
@@ -165,6 +168,15 @@ def run_thread(thread: LaunchedThread, schedule: Schedule) -> int:
         policy.leave(thread)
     except Exception as error:
         status = context.fail(error, "RunSchDeInit", LogCode.THREAD_CPU_ALLOC_FAILED)
+    return status
+
+
+def _fail_to_enter(context: Context, report: ThreadReport, error: Exception) -> int:
+    status = context.fail(error, "AllocThreadIdx", LogCode.THREAD_CPU_ALLOC_FAILED)
+    ring_has_timed_out = isinstance(error, AbortError) and error.wait in (Wait.RING_INIT, Wait.RING_DATA)
+    if not ring_has_timed_out:
+        leave_trace_message(context.system, context.actor.id, f"got no index on CPU {report.cpu}")
+    report_trace_messages(context)
     return status
 
 

@@ -77,6 +77,7 @@ class _CoreActor(ProcessActor):
 
 
 def run_member(system: System, block: _devemu.Block, descriptor: int, plan: ProcessPlan, boot: int) -> NoReturn:
+    """Set a newly forked process up, catch its fatal signals (SignalReg), and run its actors."""
     _devemu.die_with_parent()
     if os.getppid() != boot:
         os._exit(1)

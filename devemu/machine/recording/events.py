@@ -60,13 +60,13 @@ class Warned(Event):
     message: str
     site: str
     who: int
-    """As in a footprint."""
+    """The leaf or block, numbered as in a footprint."""
 
 
 @dataclass(frozen=True)
 class WroteHostArray(Event):
     suspects: list[int]
-    """Each as in a footprint. There are several if they ran with no look at the arrays in between."""
+    """Each is numbered as in a footprint. There are several if they ran with no look at the arrays in between."""
     site: str
     """Where the first one's function is defined."""
     arrays: list[str]
@@ -109,7 +109,7 @@ class Failed(Incident):
     site: str = ""
     """Failures with one site are one cause."""
     position: int | None = None
-    """Of the leaf, in the order of the whole graph."""
+    """The leaf's position in the order of the whole graph."""
     kind: str = "kernel-error"
 
 

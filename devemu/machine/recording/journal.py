@@ -1,4 +1,4 @@
-"""An append-only list of events in the shared block. It stays readable whoever dies while writing."""
+"""An append-only list of events in the shared memory. It stays readable whoever dies while writing."""
 
 import pickle
 
@@ -49,5 +49,6 @@ class Journal:
         return events
 
     def clear(self) -> None:
-        if used := self._words.load(_USED) + self.dropped:
+        used = self._words.load(_USED) + self.dropped
+        if used:
             self._memory.clear(self._address, JOURNAL_SIZE if used > 1 << 12 else 1 << 12)

@@ -1,4 +1,4 @@
-"""A launch's trace in the shared block. Every word has one writer, so recording takes no atomic step."""
+"""A launch's trace in the shared memory. Every word has one writer, so recording takes no atomic step."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -17,14 +17,14 @@ class Entry(IntEnum):
     RING = 2
     """Rounds that came into the ring, or left it if negative."""
     QUEUE = 3
-    """And up, by route: leaves that came into that ready queue, or left it if negative."""
+    """Leaves that came into a ready queue, or left it if negative. The queue's route is added to this number."""
 
 
 _SPAN, _LINE = 3, 3  # words: actor, start and the complement of the end; time, entry and value
 
 
 def log_lines(leaves: int, device_tasks: int) -> int:
-    """As many as one thread can need: a leaf enters a queue once and leaves it once."""
+    """Return as many as one thread can need: a leaf enters a queue once and leaves it once."""
     return 2 * leaves + 16 * device_tasks + 32
 
 
@@ -33,13 +33,13 @@ def trace_size(spans: int, logs: int, lines: int) -> int:
 
 
 def _log_of(launch: Launch, actor: int) -> memoryview:
-    """Its first word counts the lines, also those that did not fit."""
+    """Return a thread's log. Its first word counts the lines, also those that did not fit."""
     address = launch.trace + trace_size(launch.trace_spans, actor - CTRL, launch.trace_lines)
     return launch.memory.array(address, 1 + _LINE * launch.trace_lines)
 
 
 class Tracer:
-    """One actor's pen. A span is the run of a leaf or a block."""
+    """Writes one actor's part of the trace. A span is the run of a leaf or a block."""
 
     def __init__(self, launch: Launch, actor: int, clock: Callable[[], int]) -> None:
         self._actor = actor
@@ -65,13 +65,13 @@ class Tracer:
 
 
 def read_spans(launch: Launch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Who ran each (0 for nobody), its start, and its end (-1 for none)."""
+    """Return who ran each span (0 for nobody), its start, and its end (-1 for none)."""
     actors, starts, ends = np.array(launch.memory.array(launch.trace, _SPAN * launch.trace_spans)).reshape(-1, _SPAN).T
     return actors, starts, ~ends
 
 
 def read_log(launch: Launch, actor: int) -> tuple[np.ndarray, int]:
-    """The lines, and how many more did not fit."""
+    """Return the lines, and how many more did not fit."""
     log = _log_of(launch, actor)
     kept = min(log[0], launch.trace_lines)
     return np.array(log[1 : 1 + _LINE * kept], np.int64).reshape(-1, _LINE), log[0] - kept

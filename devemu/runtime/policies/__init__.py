@@ -1,4 +1,9 @@
-"""Thread-allocation policies, one to a file."""
+"""Thread-allocation policies, one to a file.
+
+`base` has `Policy`, whose hooks default to PyPTO 204db1d1a, and the `Shared` cells that policies declare. Each other
+file overrides the hooks in which one upstream version, or devemu's own `robust`, differs. A policy sees the device only
+through its `Thread` and its cells, so the engines and the explorer run the same code. `BUILTIN` has them by name.
+"""
 
 from devemu.runtime.policies.affinity_gate import AffinityGate
 from devemu.runtime.policies.arbitration import Arbitration

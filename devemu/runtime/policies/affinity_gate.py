@@ -32,7 +32,7 @@ class AffinityGate(Policy):
 
     def allocate(self, thread: Thread) -> int:
         ticket = self.tickets.fetch_add(1)
-        self.seats.fetch_or(self._rank(thread.cpu()) << ticket * _BITS)
+        self.seats.fetch_or(self._rank(thread.cpu()) << (ticket * _BITS))
         if self.reports.fetch_add(1) + 1 == thread.threads:
             self.roles.store(self._deal(self.seats.load(), thread.threads, thread.schedulers))
             self.dealt.store(1)
@@ -50,15 +50,15 @@ class AffinityGate(Policy):
         unfilled = [role for role in range(1, schedulers + 1) if role not in holders]
         leftovers = [ticket for ticket in range(threads) if ticket not in holders.values()]
         holders.update(zip(unfilled, leftovers, strict=False))
-        return sum(role << ticket * _BITS for role, ticket in holders.items())
+        return sum(role << (ticket * _BITS) for role, ticket in holders.items())
 
 
 def _field(word: int, ticket: int) -> int:
-    return word >> ticket * _BITS & (1 << _BITS) - 1
+    return (word >> (ticket * _BITS)) & ((1 << _BITS) - 1)
 
 
 def listed_cpus(profile: Profile, schedulers: int) -> list[int]:
-    """The host's choice for the schedulers, which leaves one more for the orchestrator."""
+    """Return the host's choice for the schedulers, which leaves one more for the orchestrator."""
     aicpu = profile.aicpu
     if profile.arch == 2201:
         clusters = ([cpu for cpu in cluster if cpu in aicpu.cpus] for cluster in reversed(aicpu.clusters))

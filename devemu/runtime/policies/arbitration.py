@@ -15,6 +15,10 @@ SAME_DIE_CLUSTER, CROSS_DIE, SAME_DIE, SAME_CLUSTER, CROSS_CLUSTER, DUAL_SCHE, S
 _FOLLOWER_WINDOWS = 5
 
 
+def _is_decided(verdict: int) -> bool:
+    return verdict != ARBITRATING
+
+
 class Arbitration(Policy):
     name = "arbitration"
 
@@ -40,7 +44,7 @@ class Arbitration(Policy):
         if not self.profile.allocation.device_mode or (self.profile.arch == 3510 and not self._die0_max()):
             return self._count_up()
         cpu = thread.cpu()
-        thread.cpumask.fetch_or(1 << cpu % 64)
+        thread.cpumask.fetch_or(1 << (cpu % 64))
         level = self._verdict(thread)
         if level in (SAME_DIE_CLUSTER, SAME_DIE):
             return self._by_rank(thread, cpu)
@@ -56,7 +60,7 @@ class Arbitration(Policy):
             self.level.store(self._decide_3510(thread) if self.profile.arch == 3510 else self._decide_2201(thread))
         else:
             patience = _FOLLOWER_WINDOWS * self.profile.allocation.window
-            thread.require(ARBITRATING.__ne__, self.level, timeout=patience)
+            thread.require(_is_decided, self.level, timeout=patience)
         level = self.level.load()
         if level == FAILED:
             thread.fail("too few CPUs arrived within the arbitration windows")
@@ -92,7 +96,7 @@ class Arbitration(Policy):
 
     def _by_rank(self, thread: Thread, cpu: int) -> int:
         index = indices_by_die(self.snapshot.load(), self._die0_max(), thread.schedulers).get(cpu, SURPLUS)
-        if index != SURPLUS and self.issued.fetch_or(1 << index) >> index & 1:
+        if index != SURPLUS and self.issued.fetch_or(1 << index) & (1 << index):
             thread.fail(f"index {index} was issued twice")
         return index
 
@@ -100,11 +104,10 @@ class Arbitration(Policy):
         limits = self.profile.allocation
         if self.beside_ctrl.compare_exchange(UNSET, ARBITRATING) == UNSET:
             timeout = limits.ctrl_window if thread.schedulers > 1 else limits.lone_ctrl_window
-            self.beside_ctrl.store(
-                thread.schedulers if thread.wait_for_ctrl(timeout) else thread.schedulers - 1 or FAILED
-            )
+            staying = thread.schedulers if thread.wait_for_ctrl(timeout) else thread.schedulers - 1
+            self.beside_ctrl.store(staying if staying else FAILED)
         else:
-            thread.require(ARBITRATING.__ne__, self.beside_ctrl, timeout=limits.ctrl_verdict)
+            thread.require(_is_decided, self.beside_ctrl, timeout=limits.ctrl_verdict)
         staying = self.beside_ctrl.load()
         if staying == FAILED:
             thread.fail("ctrl has not started, and there is no scheduler to spare", LogCode.WAIT_CTRL_TIMEOUT)
@@ -112,7 +115,7 @@ class Arbitration(Policy):
 
 
 def indices_by_die(mask: int, die0_max: int, schedulers: int) -> dict[int, int]:
-    """Die 0's share is in proportion to its CPUs, rounded up to even."""
+    """Return the index of each chosen CPU. Die 0's share is in proportion to its CPUs, rounded up to even."""
     cpus = cpus_in(mask)
     die0 = [cpu for cpu in cpus if cpu <= die0_max]
     share = schedulers * len(die0) // len(cpus)

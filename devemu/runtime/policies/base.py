@@ -73,13 +73,17 @@ class Policy:
 
     @classmethod
     def shared(cls) -> list[Shared]:
+        """Return the cells that the class and its bases declare."""
         attributes = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
         return [value for value in attributes.values() if isinstance(value, Shared)]
 
     # On the device, in the order in which a thread meets them.
 
     def enter(self, thread: Thread) -> int:
-        """From the launch to an index. Afterwards a thread with an index must have waited for the ring."""
+        """Take a thread from the launch to an index. The choice at its end is AllocThreadIdx.
+
+        Afterwards a thread with an index must have waited for the ring.
+        """
         thread.wait_for_ring()
         thread.init()
         if thread.threads == thread.schedulers:
@@ -91,7 +95,7 @@ class Policy:
         raise NotImplementedError(f"{type(self).__name__} must define allocate(thread)")
 
     def finish(self, thread: Thread, status: int) -> int:
-        """A scheduler has done its work: return the thread's status. The last one's is overwritten."""
+        """Return the status of a scheduler that has done its work. The last one's is overwritten."""
         return Status.OK if thread.count_finished() else status
 
     def leave(self, thread: Thread) -> None:
@@ -101,13 +105,14 @@ class Policy:
             thread.deinit()
 
     def reset(self) -> None:
-        """Part of `deinit`."""
+        """Return the cells to their initial values, as part of `deinit`."""
         for declared in self._declared:
             if not declared.kept:
                 self._cells[declared.name].store(declared.initial)
 
     @staticmethod
     def by_arrival(thread: Thread) -> int:
+        """Take the next index of the round."""
         return thread.thread_idx.fetch_add(1) + 1
 
     # On the host.
@@ -118,11 +123,11 @@ class Policy:
 
     @classmethod
     def threads_for(cls, profile: Profile, shape: Shape) -> int:
-        """How many threads to launch, given the host's own arithmetic."""
+        """Return how many threads to launch, given the host's own arithmetic."""
         return shape.threads
 
     def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
-        """Why allocation fails on this placement, if the policy can tell.
+        """Say why allocation fails on this placement, if the policy can tell.
 
         `earlier` maps each placement since the last reset to the first round that had it.
         """

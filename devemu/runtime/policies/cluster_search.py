@@ -39,6 +39,6 @@ class ClusterSearch(Policy):
 
 def winning_cluster(mask: int, schedulers: int) -> range | None:
     for first in range(0, 32, _CLUSTER):
-        if (mask >> first & (1 << _CLUSTER) - 1).bit_count() >= schedulers:
+        if ((mask >> first) & ((1 << _CLUSTER) - 1)).bit_count() >= schedulers:
             return range(first, first + _CLUSTER)
     return None

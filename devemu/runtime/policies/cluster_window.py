@@ -16,6 +16,7 @@ class ClusterWindow(Policy):
     name = "cluster-window"
 
     def allocate(self, thread: Thread) -> int:
+        """Count up inside the bounds, or anywhere in host simulation (AllocThreadIdxForDav2201)."""
         if thread.cpu() in window(self.profile) or not self.profile.allocation.device_mode:
             return self.by_arrival(thread)
         return SURPLUS

@@ -6,6 +6,7 @@ Otherwise all threads renumber by arrival. Each atomic step is upstream's.
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from devemu.machine.interface import Cell
 from devemu.profile.units import show_ids
@@ -24,6 +25,7 @@ class DieQuota(Policy):
     die1_highest = Shared(-1, kept=True)
 
     def allocate(self, thread: Thread) -> int:
+        """Claim an index on the thread's die, and keep it or renumber (AllocThreadIdxForDav3510)."""
         cpu, die0_quota = thread.cpu(), thread.schedulers // 2
         if cpu <= thread.max_aicpu // 2:
             index = _claim(self.die0_claims, die0_quota, first_index=1)
@@ -38,69 +40,89 @@ class DieQuota(Policy):
         while True:  # upstream stops after 100 tries, but a thread can lose this race only N - 1 times
             claims_stand = (self.die0_highest.load(), self.die1_highest.load()) == (die0_quota, thread.schedulers)
             wanted = index if claims_stand else counter + 1
-            if wanted == counter or counter == (counter := thread.thread_idx.compare_exchange(counter, wanted)):
+            if wanted == counter:
                 return wanted
+            found = thread.thread_idx.compare_exchange(counter, wanted)
+            if found == counter:
+                return wanted
+            counter = found
 
     def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
         return shared_bit(placement) or _stale_maximum(placement, earlier)
 
 
 def meet_on_distinct_cpus(thread: Thread, cpu: int) -> None:
-    thread.cpumask.fetch_or(1 << cpu % _MASK_BITS)
+    """Set the CPU's bit, and wait until N bits are set (WaitForCpuMaskReady)."""
+    thread.cpumask.fetch_or(1 << (cpu % _MASK_BITS))
     thread.require(lambda mask: mask.bit_count() == thread.threads, thread.cpumask)
 
 
 def _claim(claims: Cell, quota: int, first_index: int) -> int:
+    """Take the die's next index, if its quota has one left (SetCurThreadIdxForDav3510)."""
     taken = 0
     while taken < quota:
-        if taken == (taken := claims.compare_exchange(taken, taken + 1)):
+        found = claims.compare_exchange(taken, taken + 1)
+        if found == taken:
             return first_index + taken
+        taken = found
     return SURPLUS
 
 
 def _raise_to(highest: Cell, index: int) -> None:
+    """Make the die's highest claim at least this index (WaitForThreadIdxReady, which waits for nobody)."""
     seen = highest.load()
-    while index > seen and seen != (seen := highest.compare_exchange(seen, index)):
-        pass
+    while index > seen and (found := highest.compare_exchange(seen, index)) != seen:
+        seen = found
 
 
 def shared_bit(placement: Placement) -> str | None:
+    """Explain a hang at the barrier, if two threads have one bit of cpumask."""
     bits = Counter(cpu % _MASK_BITS for cpu in placement.cpus)
     bit, sharers = bits.most_common(1)[0]
     if sharers == 1:
         return None
     cpus = sorted({cpu for cpu in placement.cpus if cpu % _MASK_BITS == bit})
     cause = f"{sharers} threads share CPU {cpus[0]}"
-    if cpus[1:]:
+    if len(cpus) > 1:
         cause = f"CPUs {show_ids(cpus)} share bit {bit} of a {_MASK_BITS}-bit mask"
     return f"{cause}, so cpumask gets {len(bits)} of the {len(placement.cpus)} bits that the barrier waits for."
 
 
-def _dies(placement: Placement) -> list[tuple[list[int], int, int]]:
-    """For each die: its CPUs, its quota, and the highest index that its threads claim."""
+class _Die(NamedTuple):
+    cpus: list[int]
+    """Those of the threads that land on it."""
+    quota: int
+    highest: int
+    """The highest index that its threads claim."""
+    target: int
+    """What that must be for the claims to stand."""
+
+
+def _dies(placement: Placement) -> tuple[_Die, _Die]:
     split, schedulers = placement.shape.max_aicpu // 2, placement.shape.schedulers
-    low, high = ([cpu for cpu in placement.cpus if cpu <= split], [cpu for cpu in placement.cpus if cpu > split])
+    low = [cpu for cpu in placement.cpus if cpu <= split]
+    high = [cpu for cpu in placement.cpus if cpu > split]
     half = schedulers // 2
-    return [
-        (low, half, min(len(low), half)),
-        (high, schedulers - half, min(half + len(high), schedulers) if high else SURPLUS),
-    ]
+    return (
+        _Die(low, half, min(len(low), half), half),
+        _Die(high, schedulers - half, min(half + len(high), schedulers) if high else SURPLUS, schedulers),
+    )
 
 
 def _stale_maximum(placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
-    split, schedulers = placement.shape.max_aicpu // 2, placement.shape.schedulers
-    for die, (cpus, quota, _) in enumerate(_dies(placement)):
-        target = (schedulers // 2, schedulers)[die]
+    for number, die in enumerate(_dies(placement)):
         rounds = [
             first
             for past, first in earlier.items()
-            if past.shape.threads != past.shape.schedulers and _dies(past)[die][2] == target
+            if past.shape.threads != past.shape.schedulers and _dies(past)[number].highest == die.target
         ]
-        if len(cpus) < quota and rounds:
+        if len(die.cpus) < die.quota and rounds:
+            side = "up to" if number == 0 else "above"
+            had = "1 CPU" if len(die.cpus) == 1 else f"{len(die.cpus)} CPUs"
             return (
-                f"Die {die} (CPU ids {('up to', 'above')[die]} {split}) had {len(cpus)} "
-                f"CPU{'s' * (len(cpus) != 1)} ({show_ids(cpus)}) for a quota of {quota}. The threads should have "
+                f"Die {number} (CPU ids {side} {placement.shape.max_aicpu // 2}) had {had} "
+                f"({show_ids(die.cpus)}) for a quota of {die.quota}. The threads should have "
                 f"renumbered by arrival, but round {min(rounds)}'s stale maxima hid the shortage: "
-                f"die{die}MaxThreadIdx is never reset and still says {target}."
+                f"die{number}MaxThreadIdx is never reset and still says {die.target}."
             )
     return None

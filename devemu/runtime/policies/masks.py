@@ -2,4 +2,4 @@
 
 
 def cpus_in(mask: int) -> list[int]:
-    return [cpu for cpu in range(64) if mask >> cpu & 1]
+    return [cpu for cpu in range(64) if mask & (1 << cpu)]

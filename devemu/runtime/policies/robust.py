@@ -30,7 +30,7 @@ class Robust(Policy):
     def allocate(self, thread: Thread) -> int:
         cpu = thread.cpu() % 64
         earlier = thread.cpumask.fetch_or(1 << cpu)
-        if earlier >> cpu & 1:
+        if earlier & (1 << cpu):
             return SURPLUS  # the bit stands for whoever set it first
         if earlier:
             thread.require(bool, self.snapshot)
@@ -59,7 +59,7 @@ def _arrive(thread: Thread, count: int, timeout: int) -> bool:
 
 
 def plan_for(profile: Profile, mask: int, schedulers: int) -> list[int]:
-    """The CPU of each index: the fullest cluster first, and on 3510 each index on its own die where it can be."""
+    """Return each index's CPU: the fullest cluster first, and on 3510 each index on its own die where it can be."""
     aicpu, cpus = profile.aicpu, cpus_in(mask)
     fullness = Counter(map(aicpu.cluster_of, cpus))
     cpus.sort(key=lambda cpu: -fullness[aicpu.cluster_of(cpu)])

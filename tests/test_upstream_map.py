@@ -1,0 +1,41 @@
+"""The names in docs/upstream.md are those of the code."""
+
+import inspect
+import pkgutil
+import re
+from operator import attrgetter
+
+import pytest
+from support import ROOT
+
+from devemu.profile.loading import load_profile
+
+INTRODUCTION, _, MAP = (ROOT / "docs" / "upstream.md").read_text().partition("## The map")
+ROWS = [[cell.strip() for cell in line.split("|")[1:-1]] for line in MAP.splitlines() if line.startswith("| `")]
+FUNCTIONS = {upstream.strip("`"): here.strip("`") for _, upstream, here, _ in ROWS if "::" in upstream}
+
+
+def dotted_names(text):
+    return re.findall(r"`(\w+(?:\.\w+)+)`", text)
+
+
+def resolve(name):
+    return pkgutil.resolve_name(name) if name.startswith("devemu.") else attrgetter(name)(load_profile("dav3510"))
+
+
+def test_every_name_resolves():
+    for _, upstream, here, notes in ROWS:
+        assert dotted_names(here) or here == "not modelled", upstream
+        for name in dotted_names(f"{here} {notes}"):
+            resolve(name)
+
+
+def test_every_source_and_every_function_of_the_header_has_a_row():
+    assert {row[0] for row in ROWS} == set(re.findall(r"(?m)^\| (`.*?`)", INTRODUCTION))
+    assert "27 functions, two constructors and a destructor" in INTRODUCTION
+    assert len(FUNCTIONS) == 30
+
+
+@pytest.mark.parametrize("function", [name for name, here in FUNCTIONS.items() if here != "not modelled"])
+def test_a_counterpart_names_its_upstream_function(function):
+    assert re.search(rf"\b{function.partition('::')[2]}\b", inspect.getdoc(resolve(FUNCTIONS[function])) or "")
