@@ -248,9 +248,8 @@ class CppPolicy(ExternalPolicy):
             try:
                 return int(getattr(thread, name)(*arguments) or 0)
             except (ValueError, RuntimeError) as error:
-                _abort(
-                    thread, "kernel-error", f"misuses {name}(){narration.place_of(self._runner.path, stop)}: {error}"
-                )
+                place = narration.place_of(self._runner.path, stop)
+                _abort(thread, "kernel-error", f"misuses {name}(){place}: {error}")
         if stop.op is Op.CLOCK:
             self._allow_for_lateness(thread, stop)
         if stop.op is Op.SLEEP and stop.first:

@@ -25,9 +25,6 @@ class Accesses(NamedTuple):
             self.touched | other.touched, self.written | other.written, self.asks_for_place or other.asks_for_place
         )
 
-    def conflicts_with(self, other: "Accesses") -> bool:
-        return bool(self.touched & other.written or self.written & other.touched)
-
 
 class Node(Generic[P]):
     """A state of the machine: all the histories that have one fingerprint."""

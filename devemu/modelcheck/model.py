@@ -93,9 +93,10 @@ class Model(Generic[P]):
 
     def moves_of(self, memory: int, number: int) -> tuple[Move, ...]:
         known, key = self.known_moves[number], memory & self.relevant[number]
-        if key not in known:
-            known[key] = tuple(self._moves(memory, self.thread_states[number]))
-        return known[key]
+        moves = known.get(key)
+        if moves is None:
+            moves = known[key] = tuple(self._moves(memory, self.thread_states[number]))
+        return moves
 
     def spins(self, memory: int, number: int) -> bool:
         """Say whether the thread, left alone, only comes back to where it is."""
@@ -214,7 +215,11 @@ class Model(Generic[P]):
 
 
 def after(state: Packed, thread: int, move: Move) -> Packed:
-    return state[0] + move.change, *state[1 : thread + 1], move.thread_state, *state[thread + 2 :]
+    """Return the state that a thread's move leads to."""
+    changed = list(state)
+    changed[0] += move.change
+    changed[thread + 1] = move.thread_state
+    return tuple(changed)
 
 
 def canonical(state: Packed) -> Packed:

@@ -82,6 +82,7 @@ class Search(Generic[P]):
     def _reduce(self, state: Packed, passed: list[Packed] | None = None) -> Packed:
         """Take the steps that can be taken alone, noting the states on the way, and return what stands for the last."""
         model, independent = self._model, self._independent
+        known_moves, relevant = model.known_moves, model.relevant
         for _ in range(_MOST_STEPS_ALONE if self._reduces else 0):
             memory, numbers = state[0], state[1:]
             candidates = independent.get(numbers)
@@ -89,8 +90,11 @@ class Search(Generic[P]):
                 candidates = [thread for thread in range(len(numbers)) if self._is_independent(numbers, thread)]
                 independent[numbers] = candidates
             for thread in candidates:
-                moves = model.moves_of(memory, numbers[thread])
-                if moves and (moves[0].change or not model.spins(memory, numbers[thread])):
+                number = numbers[thread]
+                moves = known_moves[number].get(memory & relevant[number])
+                if moves is None:
+                    moves = model.moves_of(memory, number)
+                if moves and (moves[0].change or not model.spins(memory, number)):
                     if passed is not None:
                         passed.append(state)
                     state = after(state, thread, moves[0])
@@ -109,11 +113,12 @@ class Search(Generic[P]):
             return True
         # Nobody can be the last thread out before this one has counted its own exit.
         nobody_is_last = not node.exits and self._counts_exits_from_zero and automaton.counts_exit_once
-        conflicts_with = node.accesses.conflicts_with
+        touched, written, _ = node.accesses
         for other, number in enumerate(numbers):
             if other != thread:
                 theirs = model.thread_states[number].node or automaton.start
-                if conflicts_with(theirs.future_unless_last if nobody_is_last else theirs.future):
+                future = theirs.future_unless_last if nobody_is_last else theirs.future
+                if touched & future.written or written & future.touched:
                     return False
         return True
 

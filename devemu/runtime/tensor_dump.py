@@ -6,8 +6,6 @@ import numpy as np
 
 _WIDER = ("uint8", "int8", "float32", "complex64")
 """For a type of ml_dtypes, the first that holds all its values is used."""
-_USER_DEFINED = 2
-"""numpy's `isbuiltin` of a type that a library such as ml_dtypes has added."""
 
 
 def dump_tensors(folder: str, round_number: int, leaf: int, arguments: tuple[object, ...], when: str) -> None:
@@ -37,6 +35,12 @@ def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
         element = _widened(dtype.base)
         if element is not dtype.base:
             return np.dtype((element, dtype.shape))
-    elif dtype.isbuiltin == _USER_DEFINED:
+    elif _is_from_ml_dtypes(dtype):
         return np.dtype(next(each for each in _WIDER if np.can_cast(dtype, each)))
     return dtype
+
+
+def _is_from_ml_dtypes(dtype: np.dtype[Any]) -> bool:
+    import ml_dtypes  # only a dump needs it, so it does not slow the start
+
+    return getattr(ml_dtypes, dtype.type.__name__, None) is dtype.type

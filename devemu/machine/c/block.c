@@ -1,4 +1,4 @@
-/* The module, and Block: a mapping of the shared block. _devemu.pyi documents both. */
+/* The module, and Block: a mapping of the shared memory. _devemu.pyi documents both. */
 #include "devemu.h"
 
 #include <sys/syscall.h>
@@ -30,7 +30,7 @@ void *block_span(Block *block, Py_ssize_t address, Py_ssize_t words)
 {
     Py_ssize_t size = block->buffer.len;
     if (address < 0 || address % 8 || address > size || words < 0 || words > (size - address) / 8)
-        return PyErr_Format(PyExc_IndexError, "no %zd aligned words at %zd in the block", words, address);
+        return PyErr_Format(PyExc_IndexError, "no %zd aligned words at %zd in the shared memory", words, address);
     return (char *)block->buffer.buf + address;
 }
 

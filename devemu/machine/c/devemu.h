@@ -27,7 +27,7 @@ struct doorbell {
     _Atomic uint32_t futex;
 };
 
-/* Opens the shared block. */
+/* Opens the shared memory. */
 struct board {
     _Atomic uint64_t awake;   /* a bit per process; the waker sets it, the sleeper clears it */
     _Atomic uint64_t exempt;  /* processes that do not hold the clock up */
