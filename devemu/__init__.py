@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from devemu import asc, ops
     from devemu.aicore.core import core_id, core_kind, printf
+    from devemu.diagnosis.reports import PrintLine, ThreadResult
     from devemu.exploration.allocation import explore
     from devemu.exploration.protocol import explore_protocol
     from devemu.exploration.results import Counterexample, Exploration
@@ -17,12 +18,12 @@ if TYPE_CHECKING:
     from devemu.host.device import Device, Submission
     from devemu.host.graph.building import Graph, Leaf
     from devemu.host.launch.policies import builtin_policy
-    from devemu.host.results import PrintLine, Result, ThreadResult
+    from devemu.host.results import Result
     from devemu.host.tensor import Tensor
     from devemu.runtime.policies.base import Policy, Shared
     from devemu.runtime.thread import Thread
     from devemu.shipping.arguments import Signal
-    from devemu.tracing.recording import Trace
+    from devemu.tracing.trace import Trace
 
 __all__ = [
     "Counterexample",
@@ -63,9 +64,10 @@ _HOMES = {
     "findings": ("DeviceError", "Finding"),
     "host.device": ("Device", "Submission"),
     "host.graph.building": ("Graph", "Leaf"),
-    "host.results": ("PrintLine", "Result", "ThreadResult"),
+    "host.results": ("Result",),
+    "diagnosis.reports": ("PrintLine", "ThreadResult"),
     "host.tensor": ("Tensor",),
-    "tracing.recording": ("Trace",),
+    "tracing.trace": ("Trace",),
     "shipping.arguments": ("Signal",),
 }
 

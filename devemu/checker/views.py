@@ -42,17 +42,17 @@ def _plain(value: Any, kind: int | None) -> Any:
 
 
 class GmView(np.ndarray):
-    _block = range(0)
-    """Where this process has the shared block."""
+    _memory = range(0)
+    """Where this process has shared memory."""
 
     def __array_finalize__(self, source: Any) -> None:
-        self._block = getattr(source, "_block", self._block)
+        self._memory = getattr(source, "_memory", self._memory)
 
     @cached_property
     def _address(self) -> int:
-        """In the block; 0 for a copy, which numpy makes of the same class."""
+        """Its address in shared memory, or 0 for a copy, which numpy makes of the same class."""
         address: int = self.__array_interface__["data"][0]
-        return address - self._block.start if address in self._block else 0
+        return address - self._memory.start if address in self._memory else 0
 
     def _note(self, kind: int) -> None:
         log, start, size = running_log.get(), self._address, self.itemsize
@@ -132,8 +132,8 @@ for _name in (*_READING_METHODS, "fill", "sort"):
     setattr(GmView, _name, _noting(_name, READ if _name in _READING_METHODS else WRITE))
 
 
-def watched(array: np.ndarray, block: memoryview) -> GmView:
+def watched(array: np.ndarray, memory: memoryview) -> GmView:
     view = array.view(GmView)
-    start = np.frombuffer(block, np.uint8, 1).ctypes.data
-    view._block = range(start, start + len(block))
+    start = np.frombuffer(memory, np.uint8, 1).ctypes.data
+    view._memory = range(start, start + len(memory))
     return view

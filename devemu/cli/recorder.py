@@ -13,6 +13,7 @@ from devemu.profile.loading import load_profile
 from devemu.profile.spec import Profile
 from devemu.report.outcome import Outcome
 from devemu.report.terminal import summary
+from devemu.tracing.trace import recording_of
 
 
 def chip_for(name: str, settings: dict[str, object], verbose: int) -> Profile:
@@ -53,7 +54,7 @@ class Recorder:
             if trace:
                 from devemu.tracing.chrome import chrome_trace
 
-                recordings = [each.trace._recording for _, each in self.outcome.results() if each.trace]
+                recordings = [recording_of(each.trace) for _, each in self.outcome.results() if each.trace]
                 outputs.write(trace, chrome_trace(recordings))
         finally:
             if report:

@@ -112,10 +112,10 @@ def run(**request: Any) -> int:
         if (own | graph_options).get(param.name or "") not in (None, [], ()) and param.name not in allowed:
             raise click.UsageError(f"{param.opts[0]} has no meaning for {request['workload']}")
     modules = _DEVICE_MODULES.get(request["workload"], ())
-    with booting_early(modules) if request["engine"] == "process" else nullcontext():
+    with booting_early(modules) if request["engine"] == "process" else nullcontext() as boot:
         gc.disable()  # loading makes much, and next to no garbage
         from devemu.cli.running import Request, execute
 
         gc.freeze()
         gc.enable()
-        return execute(Request(**request, own={name: value for name, value in own.items() if value is not None}))
+        return execute(Request(**request, own={name: value for name, value in own.items() if value is not None}), boot)

@@ -10,8 +10,10 @@ from typing import Any
 from devemu.cli import outputs
 from devemu.cli.progress import ProgressBar
 from devemu.cli.recorder import Recorder, chip_for
+from devemu.engines.choice import EngineChoice, EngineName
+from devemu.engines.processes.boot_link import BootLink
 from devemu.findings import DeviceError, Finding, InputError
-from devemu.host.device import Device, EngineName
+from devemu.host.device import Device, launcher_of
 from devemu.host.launch.placement import PlacementName, place
 from devemu.host.results import Result
 from devemu.machine.kernels import CheckMode
@@ -54,13 +56,13 @@ class Request:
     """The workload's own options."""
 
 
-def execute(request: Request) -> int:
+def execute(request: Request, boot: BootLink | None) -> int:
     outputs.keep_apart([request.trace, request.report, request.own.get("save")], [request.profile, request.policy])
     profile = chip_for(request.profile, request.settings, request.verbose)
     launches, rounds = _plan(request, profile)
     with Device(
         profile,
-        engine=request.engine,
+        engine=EngineChoice(request.engine, boot=boot),
         placement=request.placement,
         seed=request.seed,
         policy=request.policy,
@@ -81,7 +83,7 @@ def execute(request: Request) -> int:
         for name, kernel in _kernels(request).items():
             if outcome.ok:
                 _run_kernel(recorder, name, kernel, device)
-        for fault in device._faults:
+        for fault in launcher_of(device).configuration.faults:
             if fault.round > rounds:
                 recorder.note(f"the fault {fault.text} never fired: there is no round {fault.round}")
     return recorder.conclude(request.as_json, request.trace, request.report)

@@ -53,7 +53,7 @@ def _holder(evidence: Evidence, wait: Wait, waits: dict[int, Wait]) -> str:
 
 
 def current_leaf(evidence: Evidence, actor: int) -> str:
-    """` in leaf 3 (name)`, if the actor is a core that has acknowledged one and not finished it."""
+    """Return ` in leaf 3 (name)`, if the actor is a core that has acknowledged one and not finished it."""
     logical = evidence.logical_id(actor)
     if logical is None or not evidence.launch.round or actor not in evidence.waits():
         return ""
@@ -62,10 +62,12 @@ def current_leaf(evidence: Evidence, actor: int) -> str:
 
 
 def stuck_leaves(evidence: Evidence) -> str:
-    """The AICPU leaves whose signal never came."""
+    """Return the AICPU leaves whose signal never came."""
     events = evidence.of(Unanswered)
     lines = [
         f"{evidence.describe_leaf(each.position)} waited for its signal to reach {each.wanted}; it stayed {each.seen}"
         for each in events[:5]
     ]
-    return "\n".join(lines + [f"and {len(events) - 5} more"] * (len(events) > 5))
+    if len(events) > len(lines):
+        lines.append(f"and {len(events) - len(lines)} more")
+    return "\n".join(lines)

@@ -17,6 +17,7 @@ from devemu.machine.waits import Wait
 from devemu.profile.units import show_duration, show_ids, show_size
 from devemu.runtime.division import cores_of
 from devemu.runtime.policies.base import Placement
+from devemu.text import count
 
 INTERRUPTED = Finding("process-died", "the host ended the device's processes: it was interrupted, reset or closed")
 
@@ -97,7 +98,7 @@ def _allocation(evidence: Evidence, earlier: Mapping[Placement, int]) -> Iterato
         cores = [cores_of(evidence.profile, evidence.launch.aic, schedulers, index) for index in missing]
         aics, aivs = (show_ids(core for pair in cores for core in pair[kind]) for kind in (0, 1))
         headline = (
-            f"no thread took index {show_ids(missing)} of the {schedulers} scheduler{'s' * (schedulers > 1)}, "
+            f"no thread took index {show_ids(missing)} of the {count(schedulers, 'scheduler')}, "
             f"so cores {aics} (AIC) and {aivs} (AIV) were left unowned"
         )
         yield Finding("missing-scheduler", headline if shared else _paragraphs(headline, why, taken))
@@ -199,12 +200,12 @@ def _unexplained_wait(evidence: Evidence, earlier: Mapping[Placement, int]) -> I
 
 
 def _like(timeouts: list[TimedOut]) -> list[int]:
-    """Those who ran out in the same wait as the first."""
+    """Return those who ran out in the same wait as the first."""
     return [each.actor for each in timeouts if each.wait is timeouts[0].wait]
 
 
 def _overflows(evidence: Evidence) -> Iterator[Finding]:
-    if overflows := evidence.printed[1]:
+    if overflows := evidence.printed.overflowed:
         size = evidence.profile.runtime.print_buffer
         yield Finding(
             "print-overflow",

@@ -1,14 +1,14 @@
-"""Reading out of the shared block what became of a launch."""
+"""Reading out of shared memory what became of a launch."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from devemu.aicore.print_format import decode
+from devemu.diagnosis.reports import PrintLine, ThreadResult
 from devemu.engines.base import Death, Engine, Stop
-from devemu.host.results import PrintLine, ThreadResult
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, HOST, launched_cores
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import NOT_YET, Launch, ThreadReport
@@ -18,6 +18,20 @@ from devemu.profile.units import show_ids
 from devemu.runtime.policies.base import Placement
 
 _E = TypeVar("_E", bound=Event)
+
+
+class HostLine(NamedTuple):
+    """A line that the host adds to the device log."""
+
+    level: Level
+    function: str
+    text: str
+
+
+class Prints(NamedTuple):
+    lines: list[PrintLine]
+    overflowed: list[int]
+    """The cores whose buffer was too small."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,7 @@ class Ending:
 
 
 class Evidence:
-    """Valid until the launch's record is used again or the device is reset."""
+    """It is valid until the launch's record is used again or the device is reset."""
 
     def __init__(
         self,
@@ -66,12 +80,12 @@ class Evidence:
 
     @property
     def placement(self) -> Placement:
-        """Of a graph round."""
+        """Only a graph round has one."""
         assert isinstance(self._plan, Placement)
         return self._plan
 
     def working_cores(self) -> list[int]:
-        """The actors that run a direct launch's blocks. A 1:1 kernel leaves every second vector core idle."""
+        """Return the actors that run a direct launch's blocks. A 1:1 kernel leaves every second vector core idle."""
         aics, aivs = self._cores[: self.launch.aic], self._cores[self.launch.aic :]
         half_idle = self.geometry and self.geometry.is_mix and self.geometry.aivs == 1
         return [FIRST_CORE + core for core in aics + (aivs[::2] if half_idle else aivs)]
@@ -111,37 +125,32 @@ class Evidence:
 
     @cached_property
     def reports(self) -> dict[int, ThreadReport]:
-        """By actor."""
+        """The reports of ctrl and the threads, by actor."""
         launch = self.launch
         threads = {FIRST_THREAD + number: launch.threads[number] for number in range(launch.thread_count)}
         return {CTRL: launch.ctrl, **threads} if launch.round else {}
 
     @cached_property
-    def printed(self) -> tuple[list[PrintLine], dict[int, int]]:
-        """The lines, and the capacity of each core's buffer that overflowed."""
+    def printed(self) -> Prints:
         pieces: dict[int, list[str]] = defaultdict(list)
-        overflows = {}
+        overflowed = []
         for event in self.of(Printed):
             for piece in decode(event.records):
                 if isinstance(piece, int):
-                    overflows[event.core] = piece
+                    overflowed.append(event.core)
                 else:
                     pieces[event.core].append(piece)
         texts = {core: "".join(pieces[core]).removesuffix("\n") for core in sorted(pieces)}
-        return [PrintLine._of(core, line) for core, text in texts.items() for line in text.split("\n")], overflows
+        lines = [PrintLine(f"core-{core} {line}") for core, text in texts.items() for line in text.split("\n")]
+        return Prints(lines, overflowed)
 
-    def log(self, host_lines: list[tuple[Level, str]]) -> list[str]:
-        """Upstream's records, behind a prefix of our own: the level and the device time."""
+    def log(self, host_lines: list[HostLine]) -> list[str]:
+        """Return upstream's records, behind a prefix of our own: the level and the device time."""
         now = self.system.header.clock
-        records = [
-            Logged(
-                HOST, self.launch.started_at, level, "GmAllocator" if text.startswith("#mem") else "PerfEvtMgr", text
-            )
-            for level, text in host_lines
-        ]
+        records = [Logged(HOST, self.launch.started_at, *line) for line in host_lines]
         records += self.of(Logged)
         if self.profile.runtime.log_level in ("debug", "info"):
-            records += [Logged(HOST, now, Level.INFO, "DumpAicoreLog", line) for line in self.printed[0]]
+            records += [Logged(HOST, now, Level.INFO, "DumpAicoreLog", line) for line in self.printed.lines]
         return [
             f"[{record.level.name}] AICPU {record.time / 1e9:.6f} "
             f"{self._engine.thread_id(record.actor)} {record.function}\n"
@@ -150,7 +159,7 @@ class Evidence:
         ]
 
     def waits(self) -> dict[int, Wait]:
-        """What each actor that is still in this launch is doing."""
+        """Return what each actor that is still in this launch is doing."""
         actors = self.system.header.actors
         inside = (actors.column("serial") == self.launch.serial).nonzero()[0].tolist()
         return {actor: Wait(actors[actor].waits_for) for actor in inside}  # type: ignore[arg-type]
@@ -173,7 +182,7 @@ class Evidence:
         return f"{thread} (CPU {report.cpu})" if report else thread
 
     def names(self, actors: Iterable[int]) -> str:
-        """Several at once, as in `ctrl, schedulers 1-3, cores 8-15`."""
+        """Name several actors at once, as in `ctrl, schedulers 1-3, cores 8-15`."""
         actors = sorted(set(actors))
         if len(actors) == 1:
             return self.name(actors[0])
@@ -181,13 +190,21 @@ class Evidence:
         for actor in actors:
             report = self.reports.get(actor)
             if self.geometry:
-                kind = ("AIC " if actor - FIRST_CORE < self.launch.aic else "AIV ") * self.geometry.is_mix
-                numbers[f"{kind}block"].append(self.launch.cores[actor - FIRST_CORE].block)
+                kind = "AIC" if actor - FIRST_CORE < self.launch.aic else "AIV"
+                numbers[f"{kind} block" if self.geometry.is_mix else "block"].append(
+                    self.launch.cores[actor - FIRST_CORE].block
+                )
             elif (logical := self.logical_id(actor)) is not None:
                 numbers["core"].append(logical)
             elif report and 1 <= report.index <= report.schedulers:
                 numbers["scheduler"].append(report.index)
             elif FIRST_THREAD <= actor < FIRST_CORE:
                 numbers["thread"].append(actor - FIRST_THREAD)
-        groups = [f"{word}{'s' * (len(set(ids)) > 1)} {show_ids(ids)}" for word, ids in numbers.items() if ids]
-        return " and ".join(["ctrl"] * (CTRL in actors) + groups)
+        groups = [numbered(word, ids) for word, ids in numbers.items()]
+        return " and ".join(["ctrl", *groups] if CTRL in actors else groups)
+
+
+def numbered(noun: str, ids: Iterable[int]) -> str:
+    """Return `core 3`, or `cores 3-5`."""
+    distinct = set(ids)
+    return f"{noun}s {show_ids(distinct)}" if len(distinct) > 1 else f"{noun} {show_ids(distinct)}"

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from devemu.diagnosis.aftermath import current_leaf
-from devemu.diagnosis.evidence import Evidence
+from devemu.diagnosis.evidence import Evidence, numbered
 from devemu.findings import Finding
 from devemu.machine.actors import FIRST_CORE
 from devemu.machine.recording.events import Warned, WroteHostArray
 from devemu.machine.waits import Wait
-from devemu.profile.units import show_ids
 
 _NAMED = 8
 
@@ -22,9 +21,10 @@ def blocked_kernels(evidence: Evidence) -> Finding | None:
     for actor in blocked:
         alike[evidence.system.header.actors[actor].noted_plight()].append(actor)
     lines = []
-    for (plight, site), actors in alike.items():
+    for (awaited, site), actors in alike.items():
         who = evidence.names(actors) + current_leaf(evidence, actors[0])
-        lines.append(f"{who} wait{'s' * (len(actors) == 1)} at {site} for {plight}")
+        verb = "waits" if len(actors) == 1 else "wait"
+        lines.append(f"{who} {verb} at {site} for {awaited}")
     if {Wait.SYNCALL, Wait.CROSS_CORE_FLAG, Wait.GM_CHANGE, Wait.MESSAGE}.intersection(blocked.values()):
         lines += _absentees(evidence, blocked)
     return Finding("deadlock", "\n".join(lines))
@@ -41,7 +41,7 @@ def _absentees(evidence: Evidence, blocked: dict[int, Wait]) -> Iterator[str]:
     unstarted = {block for first in stuck for block in range(first + wave, geometry.blocks, wave)}
     if unstarted:
         yield (
-            f"Block{'s' * (len(unstarted) > 1)} {show_ids(unstarted)} cannot start before those end: "
+            f"{numbered('Block', unstarted)} cannot start before those end: "
             f"the launch has {geometry.blocks} blocks, and only {wave} run at once."
         )
     ended = [actor for actor in evidence.working_cores() if actor not in blocked]
@@ -68,7 +68,7 @@ def _lost_writes(evidence: Evidence) -> Iterator[Finding]:
         suspects = sorted({who for event in events for who in event.suspects})
         if geometry := evidence.geometry:
             blocks = {who // (geometry.aics + geometry.aivs) for who in suspects}
-            who = f"{'blocks' if len(blocks) > 1 else 'block'} {show_ids(blocks)} of {evidence.describe_leaf(0)}"
+            who = f"{numbered('block', blocks)} of {evidence.describe_leaf(0)}"
         else:
             who = _first_few([evidence.describe_leaf(position) for position in suspects[:_NAMED]], len(suspects))
         arrays = list(dict.fromkeys(array for event in events for array in event.arrays))
@@ -84,12 +84,12 @@ def _lost_writes(evidence: Evidence) -> Iterator[Finding]:
 
 def _first_few(names: list[str], total: int) -> str:
     listed = ", ".join(names)
-    return f"{listed} and {total - len(names):,} more" if total > len(names) else listed
+    return f"{listed} and {total - len(names)} more" if total > len(names) else listed
 
 
 def _who(evidence: Evidence, events: list[Warned]) -> str:
     if not (geometry := evidence.geometry):
-        return evidence.describe_leaf(events[0].who) + f" and {len(events) - 1} more" * (len(events) > 1)
+        return _first_few([evidence.describe_leaf(events[0].who)], len(events))
     blocks = {event.who // (geometry.aics + geometry.aivs) for event in events}
     cores = {evidence.logical_id(event.actor) or 0 for event in events}
-    return f"block{'s' * (len(blocks) > 1)} {show_ids(blocks)} on core{'s' * (len(cores) > 1)} {show_ids(cores)}"
+    return f"{numbered('block', blocks)} on {numbered('core', cores)}"

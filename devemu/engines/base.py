@@ -36,7 +36,7 @@ class Death:
     actor: int | None
     """The one that it was running, if any."""
     exit_code: int
-    """Negative for a signal."""
+    """It is negative for a signal."""
 
 
 class Engine(ABC):
@@ -60,7 +60,7 @@ class Engine(ABC):
 
     @abstractmethod
     def halt(self) -> None:
-        """End every actor where it stands. The block keeps its contents. It may be called again after Ctrl-C."""
+        """End every actor where it stands. Shared memory keeps its contents. It may be called again after Ctrl-C."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -69,17 +69,17 @@ class Engine(ABC):
     def seat(self, actor: int) -> Seat: ...
 
     def trace_time(self) -> int:
-        """What `Actor.trace_clock` reads."""
+        """Return what `Actor.trace_clock` reads."""
         return time.monotonic_ns()
 
     def thread_id(self, actor: int) -> int:
-        """For the log."""
+        """Return the number that the log shows for an actor."""
         return self.seat(actor).pid
 
     @abstractmethod
     def death(self) -> Death | None:
-        """The first since `start`."""
+        """Return the first death since `start`, if any."""
 
     @abstractmethod
     def running_stacks(self) -> dict[int, str]:
-        """The Python stack of each actor that is not blocked."""
+        """Return the Python stack of each actor that is not blocked."""

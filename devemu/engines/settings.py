@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from devemu.engines.stdout import renew_stand_ins, stand_in_for_streams
+from devemu.engines.streams import renew_stand_ins, stand_in_for_streams
 from devemu.shipping.modules import Undo
 from devemu.shipping.sandbox import Premises
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from devemu.engines.simulation.strategies import Pct, Strategy
+from devemu.engines.choice import EngineChoice
+from devemu.engines.simulation.strategies import Pct
 from devemu.exploration.pool import Lost, run_jobs
 from devemu.exploration.results import Counterexample, Exploration, lost_job, program
 from devemu.findings import DeviceError, Finding
@@ -81,12 +82,6 @@ def _graph(chance: random.Random, runs: Tensor, round_number: int) -> Graph:
     return graph
 
 
-class _SteeredDevice(Device):
-    @staticmethod
-    def _strategy(seed: int) -> Strategy:
-        return Pct(seed, _STEPS, changes=(3, 30, 300)[seed // 2 % 3])
-
-
 def _try_schedule(chip: Profile, seed: int) -> Finding | None:
     chance = random.Random(seed)
     modes = {
@@ -96,8 +91,9 @@ def _try_schedule(chip: Profile, seed: int) -> Finding | None:
     }
     switches = replace(chip.switches, double_issue=chance.random() < 0.8, send_immediately=chance.random() < 0.7)
     chip = replace(chip, runtime=replace(chip.runtime, **modes), switches=switches)  # type: ignore[arg-type]
+    engine = EngineChoice("sim", Pct(seed, _STEPS, changes=(3, 30, 300)[seed // 2 % 3]))
     try:
-        with _SteeredDevice(chip, engine="sim", seed=seed, timeout=30) as device:
+        with Device(chip, engine=engine, seed=seed, timeout=30) as device:
             runs, block_dim = device.tensor(np.zeros(_LEAVES, int)), chance.choice((1, 2, 2))
             for round_number in range(_ROUNDS):
                 device.submit(_graph(chance, runs, round_number), block_dim=block_dim)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from devemu.findings import DeviceError, InputError, harmless
-from devemu.host.device import Device, current_devices
+from devemu.host.device import Device, current_devices, launcher_of
 from devemu.host.launch.direct import Kernel
 from devemu.host.results import Result
-from devemu.host.tensor import Tensor
+from devemu.host.tensor import Tensor, gm_of
 from devemu.profile.loading import load_profile
 from devemu.profile.spec import Profile
 
@@ -16,7 +16,7 @@ from devemu.profile.spec import Profile
 def device_of(tensor: Tensor) -> Device:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"expected a tensor from Device.tensor(), not {type(tensor).__name__}")
-    device: Device | None = tensor._gm.device()
+    device: Device | None = gm_of(tensor).device()
     if device is None:
         raise InputError("the tensor's device is closed")
     return device
@@ -29,7 +29,7 @@ def _warn(name: str, result: Result) -> None:
 
 
 class DefaultDevice:
-    """For when the program has no device of its own. It boots when it is first needed."""
+    """It serves a program that has no device of its own. It boots when it is first needed."""
 
     def __init__(self) -> None:
         self.imposed: str | None = None
@@ -51,7 +51,7 @@ class DefaultDevice:
 
     def get(self) -> Device:
         wanted = self.imposed or self._chosen, repr(self.settings), repr(self.options)
-        if self._device is None or not self._device._open or wanted != self._booted_as:
+        if self._device is None or not launcher_of(self._device).is_open or wanted != self._booted_as:
             self.close()
             self._device, self._booted_as = Device(self.profile(), **self.options), wanted
         return self._device
@@ -69,12 +69,12 @@ def current_profile() -> Profile:
 
 
 def launch_and_print(kernel: Kernel, blocks: int, /, *args: Any, **keywords: Any) -> None:
-    """On the device of the tensors among the arguments; else that of the innermost `with`; else the default one."""
+    """Launch on the device of the tensors among the arguments, or of the innermost `with`, or on the default one."""
     owners = [device_of(each) for each in (*args, *keywords.values()) if isinstance(each, Tensor)]
     device = next(iter(owners or reversed(current_devices)), None) or default.get()
     result = None
     try:
-        result = device._launch(kernel, blocks, args, keywords)
+        result = launcher_of(device).launch(kernel, blocks, args, keywords)
     except DeviceError as error:
         result = error.result
         raise

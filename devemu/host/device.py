@@ -6,40 +6,38 @@ import weakref
 from collections.abc import Iterable, Mapping
 from functools import partial
 from types import TracebackType
-from typing import Any, Literal, NoReturn, Self, get_args
+from typing import Any, NoReturn, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from devemu.engines.base import Engine
+from devemu.engines.choice import EngineChoice, EngineName
 from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
-from devemu.engines.simulation.strategies import RandomWalk, Strategy
-from devemu.findings import HOST_LIMIT, DeviceError, HostLimitError, InputError
-from devemu.host.driver import Driver, Job
+from devemu.engines.simulation.strategies import RandomWalk
+from devemu.findings import InputError
+from devemu.host.driver import Driver
 from devemu.host.graph.building import Graph
-from devemu.host.graph.image import awaited_signals, image_of, ship_calls, structure_of
-from devemu.host.launch.direct import DirectLaunch, Kernel
+from devemu.host.launch.direct import Kernel
 from devemu.host.launch.faults import parse_fault
-from devemu.host.launch.placement import DeviceOs, PlacementName, place, placement_notes
+from devemu.host.launch.job import Job
+from devemu.host.launch.placement import DeviceOs, PlacementName, place
 from devemu.host.launch.policies import PolicyChoice, find_policy
-from devemu.host.launch.schedules import parse_schedule
-from devemu.host.launch.subjects import Leaves
+from devemu.host.launcher import Launcher, collect
 from devemu.host.results import Result
 from devemu.host.shipping import ship
 from devemu.host.tensor import HostSignal, Tensor
 from devemu.limits import naming_limits
 from devemu.machine.kernels import CheckMode
 from devemu.profile.loading import load_profile
-from devemu.profile.shape import checked_block_dim, whole_number
+from devemu.profile.shape import whole_number
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
-from devemu.runtime.policies.base import Placement
 from devemu.runtime.system import Configuration
 from devemu.shipping.arguments import Signal
 
 DEFAULT_TIMEOUT = 600.0
-EngineName = Literal["process", "sim"]
 
 current_devices: list["Device"] = []
 """Those of the open `with` blocks, the innermost last."""
@@ -50,21 +48,21 @@ class Submission:
 
     def __init__(self, device: "Device", job: Job) -> None:
         self._device = device  # a device that nothing refers to is closed
-        self._driver = device._driver
+        self._driver = launcher_of(device).driver
         self._job = job
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a submission stays on the host")
 
     def done(self, seconds: float = 0) -> bool:
-        """Whether the launch is over, after waiting up to `seconds` for that."""
+        """Return whether the launch is over, after waiting up to `seconds` for that."""
         return self._driver.wait(self._job, seconds)
 
     def wait(self) -> Result:
         """Return the launch's result, or raise DeviceError if a finding is an error."""
         __tracebackhide__ = True  # from pytest's reports
         self._driver.wait(self._job)
-        return _collect(self._job)
+        return collect(self._job)
 
     @property
     def leaves_done(self) -> int:
@@ -80,14 +78,12 @@ class Device:
     runs the next graph. Leaving the `with` block, or `close`, ends its processes.
     """
 
-    _is_timed = False
-
     @naming_limits()
     def __init__(
         self,
         profile: str | os.PathLike[str] | Profile = "dav3510",
         *,
-        engine: EngineName = "process",
+        engine: EngineName | EngineChoice = "process",
         policy: PolicyChoice = None,
         cxxflags: str | Iterable[str] = (),
         placement: PlacementName = "fixed",
@@ -117,43 +113,27 @@ class Device:
         """
         if isinstance(profile, Profile) and settings:
             raise InputError("settings go with a profile's name or path, not with a loaded profile")
-        self._profile = profile if isinstance(profile, Profile) else load_profile(profile, settings)
-        self._policy = find_policy(policy, self._profile.allocation.policy, cxxflags)
-        self._new_os = partial(DeviceOs, self._profile, placement, whole_number("seed", seed, -(2**63), 2**64))
-        self._os = self._new_os()
-        self._faults = tuple(
-            parse_fault(each, self._profile) for each in ([faults] if isinstance(faults, str) else faults)
-        )
+        chip = profile if isinstance(profile, Profile) else load_profile(profile, settings)
+        chosen = find_policy(policy, chip.allocation.policy, cxxflags)
+        new_os = partial(DeviceOs, chip, placement, whole_number("seed", seed, -(2**63), 2**64))
+        new_os()  # refuses a bad placement before anything is started
+        injected = tuple(parse_fault(each, chip) for each in ([faults] if isinstance(faults, str) else faults))
         if check not in get_args(CheckMode):
             raise InputError(f"check must be 'error', 'warn' or 'off', not {check!r}")
         if not isinstance(trace, bool):
             raise TypeError(f"trace must be True or False, not {trace!r}; write the file with result.trace.save(path)")
-        switches = self._profile.switches
-        self._traces = trace or switches.perf_trace or switches.perf_evt
-        folder = None if dump_tensors is None else _dump_folder(dump_tensors, self._profile)
-        configuration = Configuration(
-            self._profile, self._policy, self._faults, check, self._traces, folder, self._is_timed
-        )
+        traces = trace or chip.switches.perf_trace or chip.switches.perf_evt
+        folder = None if dump_tensors is None else _dump_folder(dump_tensors, chip)
         timeout = checked_timeout(timeout)
-        if engine not in get_args(EngineName):
-            raise InputError(f"engine must be 'process' or 'sim', not {engine!r}")
-        runner: Engine
-        if engine == "sim":
-            from devemu.engines.simulation.engine import SimulationEngine
+        choice = engine if isinstance(engine, EngineChoice) else EngineChoice(engine)
+        configuration = Configuration(chip, chosen, injected, check, traces, folder, choice.is_timed)
 
-            runner = SimulationEngine(configuration, self._strategy(seed))
-        else:
-            runner = ProcessEngine(
-                configuration, ship(configuration, None).data, _checked_host_cpus(host_cpus), timeout
-            )
-        self._launch_defaults: dict[str, Any] = {}
-        self._unchecked: list[Job] = []
-        self._open: Driver | None = Driver(runner, timeout)
-        self._open.gm.device = weakref.ref(self)
-        self._close = self._open.close
-        self._finalizer = weakref.finalize(self, self._open.close)
+        driver = Driver(_make_engine(choice, configuration, seed, host_cpus, timeout), timeout)
+        driver.gm.device = weakref.ref(self)
+        self._launcher = Launcher(driver, new_os)
+        self._finalizer = weakref.finalize(self, driver.close)
         try:
-            self._open.boot(place(self._profile, self._policy).shape.threads)
+            driver.boot(place(chip, chosen).shape.threads)
         except BaseException:
             self.close()
             raise
@@ -161,29 +141,23 @@ class Device:
     @property
     def profile(self) -> Profile:
         """The chip's description, with the settings applied. Its attributes are the profile's keys."""
-        return self._profile
+        return self._launcher.configuration.profile
 
     @property
     def policy(self) -> str:
         """The name of the thread-allocation policy."""
-        return self._policy.name
-
-    @property
-    def _driver(self) -> Driver:
-        if self._open is None:
-            raise InputError("the device is closed")
-        return self._open
+        return self._launcher.configuration.policy.name
 
     def tensor(self, values: ArrayLike) -> Tensor:
         """Copy an array into GM."""
         array = np.asarray(values)
-        tensor = Tensor(self._driver.gm, array.shape, array.dtype)
+        tensor = Tensor(self._launcher.driver.gm, array.shape, array.dtype)
         tensor.write(array)
         return tensor
 
     def signal(self) -> Signal:
-        """A new signal, at 0, for `Graph.add_wait`."""
-        return HostSignal(self._driver.gm)
+        """Return a new signal, at 0, for `Graph.add_wait`."""
+        return HostSignal(self._launcher.driver.gm)
 
     def run(
         self,
@@ -197,12 +171,10 @@ class Device:
         ctrl_block_num: int | None = None,
         schedule: str | None = None,
     ) -> Result:
-        """`submit`, then wait."""
-        self._driver.check_caller()
-        placement = self._place(
-            block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
-        )
-        return self._run(self._graph_job(graph, placement, ctrl_block_num, schedule))
+        """Submit a round, and wait for it."""
+        self._launcher.driver.check_caller()
+        shape = {"block_dim": block_dim, "schedulers": schedulers, "threads": threads, "max_aicpu": max_aicpu}
+        return self._launcher.run(self._launcher.graph_job(graph, ctrl_block_num, schedule, cpus=cpus, **shape))
 
     def submit(
         self,
@@ -224,14 +196,9 @@ class Device:
         ctrl_block_num: launch so many cube cores instead, but keep the program and its schedulers.
         schedule: the order of the threads' steps in allocation, as `explore` prints it.
         """
-        placement = self._place(
-            block_dim=block_dim, cpus=cpus, schedulers=schedulers, threads=threads, max_aicpu=max_aicpu
-        )
-        job = self._graph_job(graph, placement, ctrl_block_num, schedule)
-        self._driver.submit(job)
-        if len(self._unchecked) % 64 == 63:
-            self._unchecked = [each for each in self._unchecked if _may_hide_an_error(each)]
-        self._unchecked.append(job)
+        shape = {"block_dim": block_dim, "schedulers": schedulers, "threads": threads, "max_aicpu": max_aicpu}
+        job = self._launcher.graph_job(graph, ctrl_block_num, schedule, cpus=cpus, **shape)
+        self._launcher.submit(job)
         return Submission(self, job)
 
     def launch(self, kernel: Kernel, /, *args: Any, blocks: int = 1, **keywords: Any) -> Result:
@@ -239,41 +206,25 @@ class Device:
 
         Tensors arrive as GlobalAddress. numpy arrays do too: they are copied in, and back afterwards.
         """
-        return self._launch(kernel, blocks, args, keywords)
+        return self._launcher.launch(kernel, blocks, args, keywords)
 
     @property
     def ffts_address(self) -> int:
-        """Of the sync unit's control area, for `asc.set_ffts_base_addr`."""
-        return self._driver.system.header.ffts.address
-
-    def _launch(self, kernel: Kernel, blocks: int, args: tuple[Any, ...], keywords: dict[str, Any]) -> Result:
-        launch = DirectLaunch(self._profile, self._driver.gm, kernel, blocks, args, keywords)
-        launch.job.structure = launch.structure() if self._traces else None
-        result = self._run(launch.job)
-        launch.copy_back()
-        return result
+        """The address of the sync unit's control area, for `asc.set_ffts_base_addr`."""
+        return self._launcher.driver.system.header.ffts.address
 
     def synchronize(self) -> None:
         """Wait for everything submitted. Raise the first DeviceError that no `wait` has raised."""
-        self._driver.wait_for_all()
-        for job in self._unchecked:
-            if not job.is_collected:
-                self._driver.wait(job)
-                _collect(job)
-        self._unchecked.clear()
+        self._launcher.synchronize()
 
     def reset(self) -> None:
         """Stop what is outstanding, and start again from round 1 as after power-on. Tensors stay."""
-        self._driver.reset()
-        self._os = self._new_os()
-        self._unchecked.clear()
+        self._launcher.reset()
 
     def close(self) -> None:
         """End the device's processes at once. Tensors can still be read."""
-        self._open = None
         current_devices[:] = [device for device in current_devices if device is not self]
-        self._unchecked.clear()
-        self._close()
+        self._launcher.close()
         self._finalizer.detach()
 
     def __enter__(self) -> Self:
@@ -282,75 +233,37 @@ class Device:
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
-            if self._open and kind is None:
+            if self._launcher.is_open and kind is None:
                 self.synchronize()
         finally:
             self.close()
 
     def __repr__(self) -> str:
-        return f"<Device {self._profile.name}{'' if self._open else ', closed'}>"
+        return f"<Device {self.profile.name}{'' if self._launcher.is_open else ', closed'}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"{self!r} stays on the host")
 
-    def _place(self, **asked: Any) -> Placement:
-        given = {name: value for name, value in asked.items() if value is not None}
-        given = self._launch_defaults | given
-        placement = place(self._profile, self._policy, **given)
-        return placement if "cpus" in given else self._os.land(placement)
 
-    @staticmethod
-    def _strategy(seed: int) -> Strategy:
-        return RandomWalk(seed)
-
-    def _recent_results(self) -> list[Result]:
-        return list(self._open.recent) if self._open else []
-
-    def _run(self, job: Job) -> Result:
-        self._driver.run(job)
-        return _collect(job)
-
-    def _graph_job(self, graph: Graph, placement: Placement, ctrl_block_num: int | None, schedule: str | None) -> Job:
-        if not isinstance(graph, Graph):
-            raise TypeError(f"expected a Graph, not {graph!r}")
-        blocks = placement.shape.block_dim
-        if ctrl_block_num not in (None, 0):
-            blocks = checked_block_dim(self._profile, ctrl_block_num, "ctrl_block_num")
-        dies_are_served = self._profile.has_dies_and_mix_groups and 2 <= placement.shape.schedulers <= blocks
-        image = image_of(graph, self._profile, dies_are_served)
-        shipments = ship_calls(graph, image, self._driver.gm)
-        leaves = Leaves(graph, image)
-        return Job(
-            placement,
-            (blocks, 2 * blocks),
-            image.data,
-            {offset: shipment.data for (offset, _), shipment in zip(image.tasks, shipments, strict=True)},
-            [*awaited_signals(graph, self._driver.gm), *(each for one in shipments for each in one.residents)],
-            leaves.name,
-            leaves,
-            [*placement_notes(self._profile, placement.cpus), *(note for one in shipments for note in one.notes)],
-            schedule=parse_schedule(schedule, placement.shape.threads) if schedule else b"",
-            delays=self._os.delays(placement.shape.threads),
-            awaits_signals=bool(graph._awaited),
-            structure=structure_of(graph, image) if self._traces else None,
-        )
+def launcher_of(device: Device) -> Launcher:
+    return device._launcher
 
 
-def _collect(job: Job) -> Result:
-    __tracebackhide__ = True  # from pytest's reports
-    job.is_collected = True
-    result = job.result
-    assert result
-    for finding in result.findings:
-        if finding.kind == HOST_LIMIT:
-            raise HostLimitError(finding.message.partition("\n")[0])
-    if not result.ok:
-        raise DeviceError(result.findings, result)
-    return result
+def _make_engine(
+    choice: EngineChoice,
+    configuration: Configuration,
+    seed: int,
+    host_cpus: Iterable[int] | None,
+    timeout: float | None,
+) -> Engine:
+    if choice.name not in get_args(EngineName):
+        raise InputError(f"engine must be 'process' or 'sim', not {choice.name!r}")
+    if choice.name == "process":
+        shipped = ship(configuration, None).data
+        return ProcessEngine(configuration, shipped, _checked_host_cpus(host_cpus), timeout, choice.boot)
+    from devemu.engines.simulation.engine import SimulationEngine  # the default command starts sooner without it
 
-
-def _may_hide_an_error(job: Job) -> bool:
-    return not job.is_collected and not (job.result and job.result.ok)
+    return SimulationEngine(configuration, choice.strategy or RandomWalk(seed))
 
 
 def checked_timeout(timeout: float | None) -> float | None:

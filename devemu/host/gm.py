@@ -10,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from devemu.diagnosis.evidence import HostLine
 from devemu.findings import InputError
 from devemu.host.heap import Heap
 from devemu.host.turns import Turns
@@ -19,8 +20,9 @@ from devemu.profile.units import show_size
 from devemu.runtime.system import System
 
 ALIGNMENT = 512
+_FUNCTION = "GmAllocator"
 _PADDING = 1 << 14
-"""On each side of a tensor, where an overrun does not stop the kernel."""
+"""So many bytes lie on each side of a tensor, where an overrun does not stop the kernel."""
 _WORTH_ASKING_THE_HOST = 1 << 26
 
 
@@ -38,19 +40,21 @@ class GlobalMemory:
         # The collector can run at any moment, even inside `allocate`, so it leaves the heap to others.
         self._dropped: deque[int] = deque()
         self._kept: list[int] = []
-        """Dropped while switches.infinite_lifetime is on."""
+        """The spans that were dropped while switches.infinite_lifetime was on."""
         self._is_closed = self._is_reclaiming = False
         self._peak = 0
-        self._log: deque[tuple[Level, str]] = deque(maxlen=100_000)
+        self._log: deque[HostLine] = deque(maxlen=100_000)
 
     def allocate(self, size: int, owner: object) -> int:
-        """Zeroed bytes that last as long as `owner`."""
+        """Return zeroed bytes that last as long as `owner`."""
         switches = self._profile.switches
         if os.getpid() != self._pid:
             raise InputError("a forked child cannot allocate on its parent's device")
         address = self._turns.take(partial(self._allocate, size))
         if switches.infinite_lifetime or switches.mem_dump_level == 2:
-            self._log.append((Level.DEBUG, f"#mem.alloc: {size} bytes at {address + self._padding:#x}"))
+            self._log.append(
+                HostLine(Level.DEBUG, _FUNCTION, f"#mem.alloc: {size} bytes at {address + self._padding:#x}")
+            )
         # By a weak reference, since a finaliser that Ctrl-C breaks into stays registered for ever.
         weakref.finalize(owner, _drop_span, weakref.ref(self), address).atexit = False
         return address + self._padding
@@ -83,15 +87,16 @@ class GlobalMemory:
         for hole in holes:
             self._give_back(hole, hole)
 
-    def take_log(self) -> list[tuple[Level, str]]:
-        """The allocator's lines since the last call."""
+    def take_log(self) -> list[HostLine]:
+        """Return the allocator's lines since the last call."""
         self._turns.take(self._reclaim)
         lines = [self._log.popleft() for _ in range(len(self._log))]
         if self._profile.switches.mem_dump_level and self._profile.runtime.log_level in ("debug", "info"):
-            lines.append((Level.INFO, f"#mem.summary: {self._heap.used} bytes of GM in use, peak {self._peak}"))
+            summary = f"#mem.summary: {self._heap.used} bytes of GM in use, peak {self._peak}"
+            lines.append(HostLine(Level.INFO, _FUNCTION, summary))
         return lines
 
-    def _drop(self, address: int) -> None:
+    def drop(self, address: int) -> None:
         if os.getpid() != self._pid:
             return  # a fork's copy of a tensor is not the tensor
         if self._profile.switches.infinite_lifetime and not self._is_closed:
@@ -115,7 +120,7 @@ class GlobalMemory:
             self._is_reclaiming = False
 
     def _give_back(self, span: range, hole: range) -> None:
-        """The pages that the span touches, as far as they lie wholly in the hole."""
+        """Free the pages that the span touches, as far as they lie wholly in the hole."""
         page = mmap.PAGESIZE
         start = max(span.start - span.start % page, align(hole.start, page))
         end = min(align(span.stop, page), hole.stop - hole.stop % page)
@@ -131,4 +136,4 @@ class GlobalMemory:
 
 def _drop_span(reference: "weakref.ref[GlobalMemory]", address: int) -> None:
     if gm := reference():
-        gm._drop(address)
+        gm.drop(address)

@@ -1,4 +1,4 @@
-"""Address-space bookkeeping for a region of the shared block."""
+"""Address-space bookkeeping for a region of shared memory."""
 
 from bisect import bisect_left, insort
 
@@ -6,7 +6,7 @@ from devemu.machine.records import align
 
 
 class Heap:
-    """Best fit, so that a steady workload keeps touching the same pages.
+    """It allocates by best fit, so that a steady workload keeps touching the same pages.
 
     Only `_sizes` is the truth. The rest is an index of the holes, made again if Ctrl-C has broken into a change.
     """

@@ -1,4 +1,4 @@
-"""Finding live devices, and decoding their shared block from outside without writing to it."""
+"""Finding live devices, and decoding their shared memory from outside without writing to it."""
 
 import json
 import mmap
@@ -12,8 +12,8 @@ import numpy as np
 import psutil
 
 from devemu.aicore.print_format import HEADER_SIZE, decode
-from devemu.engines.block import MEMFD_NAME, map_block
 from devemu.engines.processes.plan import BOOT_NAME
+from devemu.engines.shared_memory import MEMFD_NAME, map_memory
 from devemu.findings import InputError
 from devemu.limits import naming_limits, raise_if_limit
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, STAND_IN
@@ -25,12 +25,12 @@ Facts = dict[str, Any]
 
 
 def live_devices() -> list[Facts]:
-    """This user's."""
+    """List this user's devices."""
     devices = []
     for boot in _boot_processes():
         try:
             if boot.uids().real == os.getuid():
-                devices.append(_Block(boot).summary())
+                devices.append(_DeviceView(boot).summary())
         except (InputError, psutil.Error) as error:  # it has just ended
             raise_if_limit(error)
     return devices
@@ -48,7 +48,7 @@ def inspect_device(pid: int) -> Facts:
     if matches[1:]:
         raise InputError(f"process {pid} has several devices: inspect one of {', '.join(str(m.pid) for m in matches)}")
     try:
-        return _Block(matches[0]).details()
+        return _DeviceView(matches[0]).details()
     except psutil.Error:
         raise InputError(f"the device of process {pid} has just ended") from None
 
@@ -62,19 +62,19 @@ def _boot_processes() -> Iterator[psutil.Process]:
                 yield process
 
 
-def _open_block(pid: int) -> mmap.mmap:
+def _open_memory(pid: int) -> mmap.mmap:
     with suppress(OSError), naming_limits():
         for link in Path(f"/proc/{pid}/fd").iterdir():
             if os.readlink(link).startswith(f"/memfd:{MEMFD_NAME}"):
                 with link.open("rb") as file:
-                    return map_block(file.fileno(), mmap.ACCESS_READ)
-    raise InputError(f"cannot read the shared block of device {pid}: it has ended, or is another user's")
+                    return map_memory(file.fileno(), mmap.ACCESS_READ)
+    raise InputError(f"cannot read shared memory of device {pid}: it has ended, or is another user's")
 
 
-class _Block:
+class _DeviceView:
     def __init__(self, boot: psutil.Process) -> None:
         self._boot = boot
-        self._mapping = _open_block(boot.pid)
+        self._mapping = _open_memory(boot.pid)
         self._header = self._read(Header, 0)
         try:
             self._label = json.loads(self._header["label"].tobytes().rstrip(b"\0"))

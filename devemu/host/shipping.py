@@ -4,7 +4,7 @@ from typing import Any
 
 from devemu.findings import InputError
 from devemu.host.gm import GlobalMemory
-from devemu.host.tensor import Resident
+from devemu.host.tensor import Resident, gm_of, reduce_for_device
 from devemu.shipping.packing import Shipment, pack
 
 
@@ -16,9 +16,8 @@ def ship(payload: object, gm: GlobalMemory | None) -> Shipment:
     def reduce_resident(value: Any) -> tuple[Any, ...] | None:
         if not issubclass(type(value), Resident):
             return None
-        if value._gm is not gm:
+        if gm_of(value) is not gm:
             raise ForeignMemoryError(f"{value!r} belongs to another device")
-        reduction: tuple[Any, ...] = value._on_device()
-        return reduction
+        return reduce_for_device(value)
 
     return pack(payload, reduce_resident)

@@ -19,7 +19,7 @@ class Resident:
         self._address = gm.allocate(size, self)
 
     def _on_device(self) -> tuple[Any, ...]:
-        """How to rebuild it there, in the form of `__reduce__`."""
+        """Return how to rebuild it there, in the form of `__reduce__`."""
         raise NotImplementedError
 
     def __reduce__(self) -> NoReturn:
@@ -47,7 +47,7 @@ class Tensor(Resident):
         return self._view.dtype
 
     def numpy(self) -> np.ndarray:
-        """A copy of what it holds now. This does not wait for submitted work."""
+        """Return a copy of what it holds now. This does not wait for submitted work."""
         return self._view.copy()
 
     def write(self, values: ArrayLike) -> None:
@@ -76,3 +76,20 @@ class HostSignal(Resident, Signal):
 
     def _on_device(self) -> tuple[Any, ...]:
         return gm_signal, (self._address,)
+
+
+def gm_of(resident: Resident) -> GlobalMemory:
+    return resident._gm
+
+
+def address_of(resident: Resident) -> int:
+    return resident._address
+
+
+def reduce_for_device(resident: Resident) -> tuple[Any, ...]:
+    return resident._on_device()
+
+
+def view_of(tensor: Tensor) -> np.ndarray:
+    """Return its bytes in GM themselves. They are valid only while the tensor lives."""
+    return tensor._view

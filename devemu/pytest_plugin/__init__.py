@@ -1,7 +1,8 @@
 """The `device` fixture. Nothing of the emulator is imported until a test asks for it.
 
 Every pytest run in the environment loads this module, so it keeps to what pytest 6.2 and pluggy 0.13 have: no stash,
-no `wrapper=True`, and pytest's classes in annotations only.
+no `wrapper=True`, and pytest's classes in annotations only. The fixtures here lease each test a device from the
+`pool` of its process, and a failed test's report gets that device's findings and prints.
 """
 
 from __future__ import annotations
@@ -15,10 +16,7 @@ import pytest
 
 if TYPE_CHECKING:
     from devemu.host.device import Device
-    from devemu.pytest_plugin.pool import Bench
-
-_leased: dict[pytest.Item, Device] = {}
-_worker_numbers = itertools.count()
+    from devemu.pytest_plugin.pool import DevicePool
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -61,6 +59,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(_Run(), _Run.NAME)
     config.addinivalue_line(
         "markers",
         "devemu(profile, policy, cpus, block_dim, ...): how the `device` fixture is made, and its default launch",
@@ -78,7 +77,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _configure_default_device(config: pytest.Config) -> None:
-    """For `kernel[blocks](...)` in a test without the `device` fixture."""
+    """Set up the device of `kernel[blocks](...)` in a test without the `device` fixture."""
     from devemu.asc.serving import serve_asc
     from devemu.host.default_device import default
 
@@ -88,12 +87,6 @@ def _configure_default_device(config: pytest.Config) -> None:
     engine = next(iter(config.getoption("devemu_engine")), "process")
     default.options = {"check": config.getoption("devemu_check") or "error", "engine": engine}
     config.add_cleanup(default.close)
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_configure_node(node: Any) -> None:
-    """Number xdist's workers, whose names can be anything."""
-    node.workerinput["devemu_worker"] = next(_worker_numbers)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -106,7 +99,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 def _marked(node: pytest.Item | pytest.Collector) -> dict[str, Any]:
-    """The marks' keywords; the one nearest the test wins."""
+    """Return the marks' keywords; the one nearest the test wins."""
     keywords: dict[str, Any] = {}
     for mark in reversed(list(node.iter_markers("devemu"))):
         keywords |= dict(mark.kwargs) | ({"profile": mark.args[0]} if mark.args else {})
@@ -132,13 +125,13 @@ def _devemu_engine(request: pytest.FixtureRequest) -> Any:
 
 
 @pytest.fixture(scope="session")
-def _devemu_bench(pytestconfig: pytest.Config) -> Iterator[Bench]:
-    from devemu.pytest_plugin.pool import Bench
+def _devemu_pool(pytestconfig: pytest.Config) -> Iterator[DevicePool]:
+    from devemu.pytest_plugin.pool import DevicePool
 
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
-    bench = Bench(_worker_number(pytestconfig) % workers, workers)  # one that replaces a crashed one counts on
-    yield bench
-    bench.close()
+    pool = DevicePool(_worker_number(pytestconfig) % workers, workers)  # one that replaces a crashed one counts on
+    yield pool
+    pool.close()
 
 
 def _worker_number(config: pytest.Config) -> int:
@@ -171,28 +164,38 @@ def _fixture_names(plugin: object) -> Iterator[str]:
 
 @pytest.fixture
 def devemu_device(
-    request: pytest.FixtureRequest, _devemu_bench: Bench, _devemu_profile: Any, _devemu_engine: Any
+    request: pytest.FixtureRequest, _devemu_pool: DevicePool, _devemu_profile: Any, _devemu_engine: Any
 ) -> Iterator[Device]:
     """The same as `device`, for suites in which that name is taken."""
     keywords = {"check": request.config.getoption("devemu_check") or "error"} | _marked(request.node)
     for keyword, value in (("profile", _devemu_profile), ("engine", _devemu_engine)):
         if isinstance(keywords.get(keyword, []), list | tuple):
             keywords[keyword] = value
-    leased = _leased[request.node] = _devemu_bench.lease(**keywords)
+    run: Any = request.config.pluginmanager.get_plugin(_Run.NAME)
+    leased = run.leased[request.node] = _devemu_pool.lease(**keywords)
     yield leased
-    del _leased[request.node]
-    _devemu_bench.take_back(leased)
+    del run.leased[request.node]
+    _devemu_pool.take_back(leased)
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
-    outcome = yield
-    if item in _leased and not outcome.excinfo and (report := outcome.get_result()).failed:
-        from devemu.findings import harmless
+class _Run:
+    """The hooks that keep something for the length of one pytest run."""
 
-        results = _leased[item]._recent_results()
-        findings = [f"round {result.round}: {finding}" for result in results for finding in result.findings]
-        prints = [line for result in results for line in result.prints][-50:]
-        for title, lines in (("devemu findings", findings), ("devemu core prints", prints)):
-            if lines:
-                report.sections.append((title, harmless("\n".join(lines))))
+    NAME = "devemu-run"
+
+    def __init__(self) -> None:
+        self.leased: dict[pytest.Item, Device] = {}
+        self._worker_numbers = itertools.count()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Number xdist's workers, whose names can be anything."""
+        node.workerinput["devemu_worker"] = next(self._worker_numbers)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        outcome = yield
+        if item in self.leased and not outcome.excinfo and (report := outcome.get_result()).failed:
+            from devemu.pytest_plugin.pool import report_sections
+
+            report.sections += report_sections(self.leased[item])

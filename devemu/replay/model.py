@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from devemu.engines.simulation.strategies import InTurn, Strategy
+from devemu.engines.choice import EngineChoice
+from devemu.engines.simulation.strategies import InTurn
 from devemu.findings import DeviceError, InputError
 from devemu.host.device import Device
+from devemu.host.graph.building import data_of
 from devemu.host.graph.image import image_of
 from devemu.host.results import Result
 from devemu.machine.interface import NEVER
@@ -40,14 +42,6 @@ class Setup:
         )
 
 
-class _TimedDevice(Device):
-    _is_timed = True
-
-    @staticmethod
-    def _strategy(seed: int) -> Strategy:
-        return InTurn()
-
-
 def _without_timeouts(profile: Profile) -> Profile:
     cycles = NEVER * profile.aicpu.counter_mhz // 1000 + 1
     limits = {each.name: cycles if each.name.startswith("core_") else NEVER for each in fields(Timeouts)}
@@ -59,15 +53,15 @@ def replay(
     plan: Plan, setup: Setup, on_progress: Callable[[int, int], None] = lambda done, total: None, **options: Any
 ) -> tuple[Result, str]:
     """The result, with a trace, and the policy's name. The options are keywords of Device."""
-    with _TimedDevice(_without_timeouts(setup.profile), trace=True, **options) as device:
+    engine = EngineChoice(options.pop("engine", "process"), InTurn(), is_timed=True)
+    with Device(_without_timeouts(setup.profile), engine=engine, trace=True, **options) as device:
         graph, notes = graph_of(plan, device, keeps_groups=True), []
         try:
             if plan.has_groups:
-                image_of(graph, setup.profile, dies_are_served=False)
+                image_of(data_of(graph), setup.profile, dies_are_served=False)
         except InputError as error:
             graph, notes = graph_of(plan, device, keeps_groups=False), [f"mix groups run as plain leaves: {error}"]
         submission = device.submit(graph, **setup.launch)
-        submission._job.awaits_signals = False  # its waits are over at once, so polling need not hold the clock
         while not submission.done(0.1):
             on_progress(submission.leaves_done, len(graph))
         try:

@@ -9,7 +9,7 @@ from typing import Literal, cast
 from devemu.aicore.core import occupy
 from devemu.findings import Finding, InputError
 from devemu.host.device import Device
-from devemu.host.graph.building import Graph, Leaf
+from devemu.host.graph.building import Graph, Leaf, data_of
 from devemu.replay.launches import remedy
 from devemu.replay.tasks import CORES, MOST_LEAVES, Dump, Key, Task, Timings
 from devemu.shipping.arguments import ALWAYS_REACHED
@@ -121,7 +121,7 @@ def graph_of(plan: Plan, device: Device, keeps_groups: bool) -> Graph:
 
     for number, (task, lengths) in enumerate(zip(plan.tasks, plan.lengths, strict=True)):
         if number and task.key[0] != plan.tasks[number - 1].key[0]:
-            graph._phases.append(len(graph))
+            data_of(graph).phases.append(len(graph))
         first = [graph.add_hub(name=task.name)] if task.blocks > 1 else []  # junctions keep the edges linear
         leaves = []
         for block in range(task.blocks):

@@ -25,6 +25,7 @@ from devemu.report.terminal import role_of
 from devemu.text import count
 from devemu.tracing.chrome import levels
 from devemu.tracing.recording import Recording
+from devemu.tracing.trace import recording_of
 
 _LAUNCHES_AT_EACH_END = 6
 _PRINTS_SHOWN = 2000
@@ -67,7 +68,7 @@ def outcome_page(outcome: Outcome) -> str:
     hidden = len(results[_LAUNCHES_AT_EACH_END:-_LAUNCHES_AT_EACH_END])
     if hidden:
         results = results[:_LAUNCHES_AT_EACH_END] + results[-_LAUNCHES_AT_EACH_END:]
-    launches = [_launch(name, result, result.trace._recording) for name, result in results if result.trace]
+    launches = [_launch(name, result, recording_of(result.trace)) for name, result in results if result.trace]
     return _render(
         "outcome.html",
         outcome=outcome,

@@ -8,6 +8,7 @@ from devemu.host.results import Result
 from devemu.profile.units import show_duration
 from devemu.replay.model import CAVEAT, Setup
 from devemu.text import count, table
+from devemu.tracing.trace import recording_of
 
 COLUMNS = ("varies", "profile", "block dim", "schedulers", "mode", "makespan", "against the first", "AIC", "AIV")
 
@@ -16,7 +17,7 @@ def figures(setup: Setup, result: Result) -> dict[str, Any]:
     """The times are None for a launch that has failed."""
     assert result.trace
     assert result.shape
-    recording = result.trace._recording
+    recording = recording_of(result.trace)
     return {
         "profile": setup.profile.name,
         "block_dim": result.shape.block_dim,

@@ -5,8 +5,9 @@ from textwrap import indent
 
 from click import style
 
+from devemu.diagnosis.reports import ThreadResult
 from devemu.findings import Finding, harmless
-from devemu.host.results import Result, ThreadResult
+from devemu.host.results import Result
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
 from devemu.report.outcome import Outcome

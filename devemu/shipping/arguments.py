@@ -26,7 +26,7 @@ def signal_value(value: int) -> int:
 
 
 class Signal:
-    """A word in the shared block that AICPU leaves wait on. The host and any leaf can set it."""
+    """A word in shared memory that AICPU leaves wait on. The host and any leaf can set it."""
 
     def __init__(self, memory: Memory, address: int) -> None:
         self._address = address
@@ -47,9 +47,9 @@ class Signal:
 
 def gm_view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], is_watched: bool) -> np.ndarray:
     """What a tensor is unpickled as."""
-    block = _loading_onto.get().bytes
-    array = np.ndarray(shape, dtype, block, address)
-    return watched(array, block) if is_watched else array
+    memory = _loading_onto.get().bytes
+    array = np.ndarray(shape, dtype, memory, address)
+    return watched(array, memory) if is_watched else array
 
 
 def gm_signal(address: int) -> Signal:
@@ -66,7 +66,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def loading_onto(memory: Memory | None) -> Iterator[None]:
-    """Say which shared block the tensors that are unpickled inside live in."""
+    """Say which shared memory the tensors that are unpickled inside live in."""
     token = memory and _loading_onto.set(memory)
     try:
         yield

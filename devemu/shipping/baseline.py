@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from devemu.shipping.program import Program
-from devemu.shipping.sources import is_python_class
+from devemu.shipping.sources import is_emulators_class, is_python_class
 
 _UNCHANGING = {tuple, str, bytes, int, float, slice, frozenset, types.CodeType, types.BuiltinFunctionType}
 _CONTAINERS = (dict, list, set, deque, types.CellType)
@@ -99,7 +99,7 @@ class Baseline:
         self._near, self._far = _References(near), _References(holders[len(near) :])
 
     def restore(self, written: list[np.ndarray]) -> bool:
-        """After a leaf. Adds the arrays that had changed to `written`, and returns whether anything had."""
+        """Undo a leaf's changes. Add the arrays among them to `written`, and return whether anything had."""
         has_changed = self._near.have_changed()
         if has_changed:
             for at, references in enumerate(self._each):
@@ -116,7 +116,7 @@ class Baseline:
         return has_changed
 
     def rest_has_changed(self, written: list[np.ndarray]) -> bool:
-        """After the last leaf: the same for what `restore` does not cover."""
+        """Say, after the last leaf, whether anything that `restore` does not cover has changed."""
         changed = [value for value in self._far_values if value.read() != value.first_read]
         written += (value.array for value in changed if value.array is not None)
         return bool(changed) or self._far.have_changed()
@@ -139,10 +139,10 @@ def _holders_of_definition(definition: Any) -> list[object]:
 
 
 def _holders(kind: type, objects: list[Any], program: Program) -> Iterable[object]:
-    """The objects of one type that a leaf can change, by changing what they refer to."""
+    """Return the objects of one type that a leaf can change, by changing what they refer to."""
     if kind in _CONTAINERS:
         return objects
-    if issubclass(kind, type | types.ModuleType | types.FunctionType) or kind.__module__.startswith("devemu."):
+    if issubclass(kind, type | types.ModuleType | types.FunctionType) or is_emulators_class(kind):
         return ()  # those that are copies are among the definitions
     is_copy = any(kind is each for each in program.definitions)
     if issubclass(kind, enum.Enum) and not is_copy:

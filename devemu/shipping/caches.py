@@ -11,7 +11,7 @@ Entry = tuple[tuple[Any, ...], tuple[tuple[str, Any], ...], Any]
 
 
 def cached_entries(function: Any) -> Iterator[Entry]:
-    """The oldest first. Only the garbage collector is shown the cache, so this asks it."""
+    """Yield them oldest first. Only the garbage collector is shown the cache, so this asks it."""
     held = gc.get_referents(function)
     parameters, size = function.cache_parameters(), function.cache_info().currsize
     if not size:
@@ -58,7 +58,7 @@ class CacheCopy:
         self._answer = self.cached.__wrapped__
 
     def has_lost_entries(self) -> bool:
-        """Whether some that it came with may have been cleared or pushed out."""
+        """Return whether some that it came with may have been cleared or pushed out."""
         counts = self.cached.cache_info()
         return bool(self.entries) and (counts.currsize != counts.misses or counts.currsize < len(self.entries))
 

@@ -26,7 +26,7 @@ from typing import Any
 import numpy as np
 
 from devemu.shipping import program
-from devemu.shipping.sources import is_copied_class, is_found_by_name, is_python_class
+from devemu.shipping.sources import is_copied_class, is_found_by_name, is_mock_class, is_python_class
 
 Reduction = tuple[Any, ...]
 """As `__reduce__` returns it."""
@@ -106,7 +106,7 @@ def reduce_function(function: types.FunctionType, module: object, *steps: Step) 
 
 
 def class_attributes(cls: type) -> dict[str, object]:
-    """Without those that making a class makes."""
+    """Return its attributes, less those that making a class makes."""
     slots = types.MemberDescriptorType, types.GetSetDescriptorType
     return {
         name: value
@@ -140,7 +140,7 @@ def reduce_class(cls: type, *first_steps: Step) -> Reduction:
 
 
 def _reduce_member(member: enum.Enum) -> Reduction:
-    """Of an enumeration that is copied, and so is made without members."""
+    """Take apart a member of an enumeration that is copied, and so is made without members."""
     base: Any = next(each for each in type(member).__mro__ if not is_python_class(each))
     arguments = ()
     if hasattr(base, "__getnewargs__"):
@@ -152,16 +152,16 @@ def _reduce_member(member: enum.Enum) -> Reduction:
 
 
 def _pickle_would_run_users_code(cls: type) -> bool:
-    """Whether rebuilding an instance would call methods that were not written for that, and so change it."""
+    """Return whether rebuilding an instance would call methods that were not written for that, and so change it."""
     own = {name for base in cls.__mro__ if is_copied_class(base) for name in vars(base)}
-    if cls.__module__ == "unittest.mock" and hasattr(cls, "__getattr__"):  # it answers anything, even for its class
+    if is_mock_class(cls):
         return True
     hooks = {"__new__", "__getattr__", "__setattr__", *(["__init__"] if issubclass(cls, BaseException) else [])}
     return own.isdisjoint(_PICKLING_HOOKS) and not own.isdisjoint(hooks)
 
 
 def _reduce_instance(value: Any) -> Reduction | None:
-    """As pickle would, but past the methods of the classes that are copied."""
+    """Take it apart as pickle would, but past the methods of the classes that are copied."""
     kind = type(value)
     make, arguments, state, list_items, dict_items = (*value.__reduce_ex__(5), None, None, None)[:5]
     base: Any = next(each for each in kind.__mro__ if not is_copied_class(each) and "__new__" in vars(each))
@@ -174,7 +174,7 @@ def _reduce_instance(value: Any) -> Reduction | None:
 
 
 def _reduce_array(value: Any) -> Reduction | None:
-    """For a subclass or a record: as a view of a plain array, in which a write is noticed."""
+    """Send a subclass or a record as a view of a plain array, in which a write is noticed."""
     kind: Any = type(value)
     if kind is np.void:
         return (operator.getitem, (np.array(value), ())) if value.dtype.names else None
@@ -198,7 +198,7 @@ def _reduce_named_type(value: Any) -> Reduction:
 
 
 def reduce_standard(value: Any) -> Reduction | None:
-    """For the objects of the standard library that pickle would fail on, or make a false copy of."""
+    """Take apart those objects of the standard library that pickle would fail on, or make a false copy of."""
     kind = type(value)
     if kind is functools.cached_property:  # Python 3.11 keeps a lock in it
         return kind, (value.func,), (("attrname", value.attrname),), None, None, program.set_attributes
@@ -212,7 +212,7 @@ def reduce_standard(value: Any) -> Reduction | None:
 
 
 def reducer_for(kind: type) -> Callable[[Any], Reduction | None]:
-    """For the instances of a type. Where it gives None, pickle's own way will do."""
+    """Choose how a type's instances are taken apart. Where that gives None, pickle's own way will do."""
     if kind is types.CodeType:  # cloudpickle would drop the file's name, which tracebacks need
         return lambda code: (marshal.loads, (marshal.dumps(code),))
     if kind is types.CellType:

@@ -57,7 +57,7 @@ def has_children() -> bool:
 
 
 def children() -> set[int]:
-    """Those that this thread has started, and the orphans that the process has adopted."""
+    """Return those that this thread has started, and the orphans that the process has adopted."""
     if not has_children():
         return set()
     try:
@@ -81,6 +81,6 @@ def end_processes(pids: Iterable[int]) -> None:
 
 
 def end_descendants(spared: frozenset[int] = frozenset()) -> None:
-    """For a process that adopts orphans."""
+    """End them all. The calling process must adopt orphans."""
     while pids := children() - spared:
         end_processes(pids)

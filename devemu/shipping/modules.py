@@ -34,7 +34,7 @@ def _redirecting(kind: Any) -> type:
     class Redirecting(kind):  # type: ignore[misc]
         __slots__ = ()
         users: dict[int, set[object]] = {}  # noqa: RUF012
-        """By a module's id: the programs that need it redirected."""
+        """The programs that need each module redirected, by the module's id."""
 
         def __getattribute__(self, name: str) -> Any:
             copy = _copy_of(self)
@@ -58,7 +58,7 @@ class Modules:
         self._asked_for: list[str] = []
         self._has_fresh_caches = False
         self.copies: dict[int, ModuleType] = {}
-        """By the id of the module that each stands for."""
+        """Each copy is kept under the id of the module that it stands for."""
 
     def watch_imports(self, undo: Undo) -> None:
         undo.append(self._stop_watching)

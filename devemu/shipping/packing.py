@@ -29,6 +29,7 @@ from devemu.shipping.reach import Reach, reach_of
 from devemu.shipping.sources import (
     can_run_again,
     is_found_by_name,
+    is_mock_class,
     is_python_class,
     is_users,
     is_users_source,
@@ -176,7 +177,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return definitions.reduce_class(cls, *self._own_name(namespace, cls))
 
     def _own_name(self, namespace: _Namespace, value: Any) -> list[Step]:
-        """So that a leaf can pickle it in turn."""
+        """Put it into its module under its own name, so that a leaf can pickle it in turn."""
         is_there = namespace.values.get(value.__name__) is value
         return self._set_globals(namespace, [value.__name__] if is_there else [], are_needed=False)
 
@@ -284,7 +285,7 @@ def _is_installed(module: Any) -> bool:
 
 
 def _imported_names(reach: Reach, package: str | None) -> Iterable[str]:
-    """With the packages that they are in."""
+    """Yield the modules' full names, and those of the packages that they are in."""
     for name in reach.imports:
         with suppress(ImportError):
             parts = importlib.util.resolve_name(name, package).split(".")
@@ -301,19 +302,19 @@ def _is_unimported_users(name: str) -> bool:
 
 
 def _is_users_value(value: Any) -> bool:
-    """Whether something in an installed module or class can only be there as a patch."""
+    """Return whether something in an installed module or class can only be there as a patch."""
     kind = type(value)
     if kind in (classmethod, staticmethod, property):
         return _is_users_value(value.fget if kind is property else value.__func__)
     if kind is types.FunctionType:
-        is_mock = type(vars(value).get("mock")).__module__ == "unittest.mock"
+        is_mock = is_mock_class(type(vars(value).get("mock")))
         return is_mock or is_users(sys.modules.get(value.__globals__.get("__name__", "")))
     module = (value if issubclass(kind, type) else kind).__module__
-    return kind.__module__ == "unittest.mock" or is_users(sys.modules.get(module))
+    return is_mock_class(kind) or is_users(sys.modules.get(module))
 
 
 def _may_differ(name: str, value: Any) -> bool:
-    """Whether importing its module may give something else under that name."""
+    """Return whether importing its module may give something else under that name."""
     if type(value) in (types.FunctionType, types.BuiltinFunctionType, np.ufunc):
         return value.__name__ != name and is_found_by_name(value)
     return type(value) in _SCALARS or type(value) is functools.partial

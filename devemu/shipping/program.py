@@ -54,7 +54,7 @@ class Place:
     file: str | None
     """None if it cannot be run again."""
     steps: tuple[tuple[str, Any], ...]
-    """From the module on, each ("attribute", name) or ("item", key)."""
+    """They lead on from the module, and each is ("attribute", name) or ("item", key)."""
     kind: str | None
     """Its type's name, or None if it could have been copied."""
 
@@ -73,7 +73,7 @@ class Program:
         label_size, pickles_size = SIZES.unpack_from(shipment)
         start = SIZES.size + label_size
         self.label: Label = pickle.loads(shipment[SIZES.size : start])
-        self._block = shipment.obj
+        self._shared_memory = shipment.obj
         self._pickles = shipment[start : start + pickles_size]
         self.arrays = HostArrays(shipment[start + pickles_size :])
         self.modules: dict[str, types.ModuleType] = {}
@@ -114,15 +114,15 @@ class Program:
         return payload
 
     def has_memory_of(self, array: np.ndarray) -> bool:
-        """Whether it is a view of GM or of the host's arrays, and not a copy of its own."""
+        """Return whether it is a view of GM or of the host's arrays, and not a copy of its own."""
         owner: Any = array
         while isinstance(owner, np.ndarray):
             owner = owner.base
         owner = owner.obj if isinstance(owner, memoryview) else owner
-        return self.arrays.is_buffer(owner) or owner is self._block
+        return self.arrays.is_buffer(owner) or owner is self._shared_memory
 
     def identities(self) -> set[int]:
-        """The ids of the copy's globals, and of its tensors and arrays."""
+        """Return the ids of the copy's globals, and of its tensors and arrays."""
         namespaces = (vars(each) for each in self.definitions if isinstance(each, types.ModuleType))
         return {
             *map(id, namespaces),
@@ -227,7 +227,7 @@ class Unavailable:
 
 
 def load_payload(memory: Memory | None, shipment: bytes) -> Any:
-    """For a fresh interpreter that has this one job, and so needs no sandbox."""
+    """Load a shipment in a fresh interpreter that has this one job, and so needs no sandbox."""
     program = Program(memoryview(shipment))
     sys.path[:0] = [entry for entry in program.label.surroundings.search_path if entry not in sys.path]
     return program.load(memory)
@@ -349,7 +349,7 @@ def patch_class(cls: type, patches: Attributes) -> None:
 
 
 def register(name: str, module: Any) -> None:
-    """For what the caller has put into sys.modules by hand."""
+    """Enter what the caller has put into sys.modules by hand."""
     _loading.get().modules[name] = module
 
 

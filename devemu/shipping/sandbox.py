@@ -98,7 +98,7 @@ class Sandbox:
         return not self._cores_left
 
     def has_helpers(self) -> bool:
-        """Whether there may be threads or processes that another worker's leaves still rely on."""
+        """Return whether there may be threads or processes that another worker's leaves still rely on."""
         return not self.premises.is_callers and (threading.active_count() > 1 or has_children())
 
     def calls(self, address: int, size: int) -> Any:

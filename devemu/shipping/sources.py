@@ -6,11 +6,12 @@ import site
 import sys
 from types import ModuleType
 
+_PACKAGE = __file__.removesuffix("shipping/sources.py")
+
 
 @functools.cache
 def _installed_roots() -> tuple[str, ...]:
-    package = os.path.dirname(os.path.dirname(__file__))
-    roots = {package, os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()}
+    roots = {_PACKAGE, os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()}
     return tuple(os.path.join(root, "") for root in roots)
 
 
@@ -28,7 +29,7 @@ def namespace_of(module: object) -> dict[str, object]:
 
 
 def is_users(module: object) -> bool:
-    """Whether a module of sys.modules is part of the user's program."""
+    """Return whether a module of sys.modules is part of the user's program."""
     names = namespace_of(module)
     name, file = names.get("__name__"), names.get("__file__")
     if name == "__main__":
@@ -50,7 +51,7 @@ def can_run_again(namespace: dict[str, object]) -> bool:
 
 
 def is_found_by_name(value: object) -> bool:
-    """Whether the device finds this function or class by importing an installed module."""
+    """Return whether the device finds this function or class by importing an installed module."""
     found: object = sys.modules.get(getattr(value, "__module__", None) or "")
     if found is None or is_users(found):
         return False
@@ -66,3 +67,13 @@ def is_python_class(cls: type) -> bool:
 
 def is_copied_class(cls: type) -> bool:
     return is_python_class(cls) and not is_found_by_name(cls)
+
+
+def is_emulators_class(cls: type) -> bool:
+    return str(namespace_of(sys.modules.get(cls.__module__)).get("__file__")).startswith(_PACKAGE)
+
+
+def is_mock_class(cls: type) -> bool:
+    """Return whether it is one of those whose objects answer any question, even for their class."""
+    mock = sys.modules.get("unittest.mock")
+    return mock is not None and issubclass(cls, (mock.NonCallableMock, type(mock.call)))

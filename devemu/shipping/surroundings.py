@@ -59,7 +59,7 @@ class Surroundings:
         return True
 
     def interned(self) -> Self:
-        """With the process's own strings where they are equal, which compare three times as fast."""
+        """Return it with the process's own strings where they are equal, which compare three times as fast."""
         return replace(self, environment=_VARIABLES.copy()) if self.environment == _VARIABLES else self
 
 

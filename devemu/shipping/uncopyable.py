@@ -36,7 +36,7 @@ def _new_lock(is_reentrant: bool) -> object:
 
 
 def _parts(value: Any) -> Iterator[tuple[Steps, object]]:
-    """Nothing for an installed class's object: half of a connection or of a thread pool is of no use."""
+    """Yield nothing for an installed class's object: half of a connection or of a thread pool is of no use."""
 
     def attributes(names: typing.Iterable[str]) -> Iterator[tuple[Steps, object]]:
         for name in names:
@@ -95,7 +95,7 @@ class _Trial(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _TrialWithout(_Trial):
-    """Slower, since it is asked about every object."""
+    """This is slower, since it is asked about every object."""
 
     def __init__(self, is_resident: Callable[[object], bool], root: object, skipped: set[int]) -> None:
         self._root, self._skipped = root, skipped
@@ -110,9 +110,9 @@ class Survey:
         """`is_resident` tells what travels as an address, and raises for what is another device's."""
         self._is_resident = is_resident
         self.renewed: dict[int, tuple[object, Reduction]] = {}
-        """Locks and the like, by id. The device makes new ones."""
+        """Locks and the like are kept by id. The device makes new ones."""
         self.places: dict[int, tuple[object, Place]] = {}
-        """By id. The objects are held so that their ids stay theirs."""
+        """What cannot be copied is kept by its id. The objects are held so that their ids stay theirs."""
 
     def can_copy(self, value: object, skipped: set[int] | None = None) -> bool:
         trial = _TrialWithout(self._is_resident, value, skipped) if skipped else _Trial(self._is_resident)

@@ -14,7 +14,7 @@ from devemu.tracing.spacing import Spacing, space
 
 _AICPU, _CORES = 1, 2  # process ids
 _OFF_CORE = 1000
-"""Added to a thread's lane, for the hubs and AICPU leaves that it completes."""
+"""This is added to a thread's lane, for the hubs and AICPU leaves that it completes."""
 _BATCH = 2000  # events
 _FRACTIONS = np.array([f".{each:03}" for each in range(1000)], object)
 _QUEUES = {
@@ -25,7 +25,7 @@ _QUEUES = {
 
 
 def chrome_trace(recordings: Sequence[Recording]) -> Iterator[str]:
-    """In pieces."""
+    """Yield the file's text in pieces."""
     about = {
         "clock": recordings[0].clock if recordings else None,
         "dropped_events": sum(each.dropped for each in recordings),
@@ -81,7 +81,7 @@ def _texts(numbers: np.ndarray, show: Callable[[int], str] = str) -> np.ndarray:
 
 
 def _microseconds(nanoseconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The text before the point, and the rest. This is much faster than formatting floats."""
+    """Return the text before the point, and the rest. This is much faster than formatting floats."""
     wholes, parts = np.divmod(nanoseconds, 1000)
     return _texts(wholes), _FRACTIONS[parts]
 
@@ -167,7 +167,7 @@ def _arrows(recording: Recording, anchors: np.ndarray, first_id: int) -> Iterato
 
 
 def levels(changes: np.ndarray, entries: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The times at which a counter changes, and its value from each on."""
+    """Return the times at which a counter changes, and its value from each on."""
     own = changes[np.isin(changes[:, 1], entries)]
     own = own[np.argsort(own[:, 0], kind="stable")]
     is_last = np.diff(own[:, 0], append=-1) != 0

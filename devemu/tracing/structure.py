@@ -7,11 +7,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Structure:
-    """By position, which is an order that every edge follows."""
+    """Its lists go by position, which is an order that every edge follows."""
 
     names: list[str]
     indices: np.ndarray
-    """Of each leaf in its graph, or of each block."""
+    """The index of each leaf in its graph, or of each block."""
     edges: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
     """Pairs of positions, without repeats, sorted by the first."""
     phases: tuple[int, ...] = ()

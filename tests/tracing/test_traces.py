@@ -14,6 +14,7 @@ from support import chain, cli, cli_json, failure, nothing, on_processes, wide
 import devemu
 from devemu import asc
 from devemu.tracing.chrome import chrome_trace
+from devemu.tracing.trace import recording_of
 
 
 def events_of(trace, folder):
@@ -138,7 +139,7 @@ def recording():
     for source, target in EDGES:
         graph.add_edge(leaves[source], leaves[target])
     with devemu.Device(engine="sim", trace=True) as device:
-        return device.run(graph, block_dim=1).trace._recording
+        return recording_of(device.run(graph, block_dim=1).trace)
 
 
 @pytest.mark.devemu("dav2201", trace=True)

@@ -12,7 +12,7 @@ def runs_in(steps: np.ndarray) -> int:
 
 
 def contested_runs(steps: np.ndarray, line_size: int) -> np.ndarray:
-    """Rows of a step's index, a start and an end: the runs that meet another core's, where something is written."""
+    """Return the runs that meet another core's where something is written, each as its step's index, start and end."""
     accesses = np.flatnonzero(steps[:, _KIND] < SIGNAL)
     rows = steps[accesses, _ROWS]
     owners = accesses.repeat(rows)
@@ -33,12 +33,12 @@ def contested_runs(steps: np.ndarray, line_size: int) -> np.ndarray:
 
 
 def _depth(first: np.ndarray, last: np.ndarray, points: int) -> np.ndarray:
-    """How many of the intervals cover the stretch after each point."""
+    """Return how many of the intervals cover the stretch after each point."""
     return (np.bincount(first, minlength=points) - np.bincount(last, minlength=points)).cumsum()
 
 
 def _merged(who: np.ndarray, first: np.ndarray, last: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """So that one core's own intervals do not overlap."""
+    """Trim one core's own intervals so that they do not overlap."""
     order = np.lexsort((first, who))
     apart = who[order] * points
     first, reach = first[order] + apart, np.maximum.accumulate(last[order] + apart)

@@ -13,7 +13,7 @@ _PIPE_BITS = 4
 _REGION_BITS = 16  # a shadow for each stretch of so many bytes keeps its lists short
 
 Knowledge = dict[int, int]
-"""By core and pipe: how many operations are known to be complete. Never changed in place."""
+"""It says for each core and pipe how many operations are known to be complete. Never changed in place."""
 
 
 class Seen(NamedTuple):
@@ -60,7 +60,7 @@ class Detector:
         self._shadows: dict[int, Shadow] = defaultdict(lambda: Shadow({}))
         """A stretch's mark is the atomic writes since its last plain one."""
         self._written_back: dict[int, Seen] = {}
-        """By cache line."""
+        """The last scalar store into each cache line."""
         self.races: dict[Hashable, Race] = {}
 
     def take(self, step: Step, site: Site, detail: Any, runs: list[tuple[int, int]]) -> None:
@@ -138,9 +138,8 @@ class Detector:
                         self._check_neighbour(store, seen, seen.knew, line)
                     continue
                 self._written_back[line] = seen
-                for shadow, indices in self._parts(
-                    [(line, start)] * (line < start) + [(end, line + size)] * (end < line + size)
-                ):
+                rest_of_line = [(low, high) for low, high in ((line, start), (end, line + size)) if low < high]
+                for shadow, indices in self._parts(rest_of_line):
                     for stretch in map(shadow.stretches.__getitem__, indices):
                         for write in filter(None, (stretch.write, *stretch.mark.values())):
                             self._check_neighbour(write, seen, self._epochs[step.who][step.cached_epoch], line)

@@ -10,10 +10,9 @@ from devemu.aicore.flags import PipeID
 from devemu.checker.races.areas import contested_runs, runs_in
 from devemu.checker.races.detection import Detector, Race, Seen
 from devemu.checker.races.reach import TooMuchWorkError
+from devemu.checker.races.subjects import NamedSpan, SignalSet, Subjects
 from devemu.findings import Finding
 from devemu.frames import Site, quote_lines, show_site
-from devemu.host.launch.subjects import Subjects
-from devemu.host.tensor import Resident, Tensor
 from devemu.machine.recording.events import Footprints
 from devemu.machine.recording.footprints import POLL, SET, SIGNAL, STORE, WAIT, WRITE, Step
 from devemu.text import count
@@ -25,11 +24,8 @@ UNCHECKED = "this launch made too many accesses to GM for races between cores to
 
 
 class RaceSearch:
-    def __init__(
-        self, batches: Sequence[Footprints], subjects: Subjects, residents: Sequence[Resident], line_size: int
-    ) -> None:
+    def __init__(self, batches: Sequence[Footprints], subjects: Subjects, line_size: int) -> None:
         self._subjects = subjects
-        self._residents = residents
         self._line_size = line_size
         self._sites: list[Site] = []
         self._details: list[Any] = []
@@ -46,7 +42,7 @@ class RaceSearch:
         self.is_complete = True
 
     def findings(self, severity: Literal["error", "warning"]) -> list[Finding]:
-        said = [*self._unanswered_flags(), *map(self._in_words, self._races()[:_MOST_SHOWN])]
+        said = [*self._unanswered_flags(), *map(self._describe, self._races()[:_MOST_SHOWN])]
         return [Finding(kind, message, severity) for kind, message in said]
 
     def _of_kind(self, *kinds: int) -> list[Step]:
@@ -61,7 +57,7 @@ class RaceSearch:
         runs = defaultdict(list)
         for index, start, end in contested[:_MOST_CONTESTED].tolist():
             runs[index].append((start, end))
-        reach = self._subjects.reach([(step.who, step.start, step.size) for step in self._of_kind(SET)])
+        reach = self._subjects.reach([SignalSet(step.who, step.start, step.size) for step in self._of_kind(SET)])
         detector = Detector(self._line_size, reach.orders if reach else None)
         chosen = sorted({*runs, *np.flatnonzero(np.isin(steps[:, _KIND], (SIGNAL, WAIT, POLL))).tolist()})
         try:
@@ -85,31 +81,20 @@ class RaceSearch:
             yield "unpaired-flag", f"{headline}\n{quote_lines(site)}\nFix: pair each set with a cross_core_wait_flag."
 
     def _bytes(self, race: Race) -> str:
-        named = [
-            (f"`{name}`", each)
-            for seen in (race.second, race.first)
-            for name, each in self._subjects.arguments(seen.step.who)
-        ]
-        tensors = [
-            (name, each)
-            for name, each in (*named, *((repr(each), each) for each in self._residents))
-            if isinstance(each, Tensor)
-        ]
-        name, tensor = min(
-            tensors,
-            key=lambda pair: max(
-                0, pair[1]._address - race.start, race.start - pair[1]._address - pair[1]._view.nbytes + 1
-            ),
-        )
-        return f"bytes {race.start - tensor._address}..{race.end - tensor._address} of {name}"
+        def distance(span: NamedSpan) -> int:
+            return max(0, span.start - race.start, race.start - span.start - span.size + 1)
+
+        arguments = (span for seen in (race.second, race.first) for span in self._subjects.arguments(seen.step.who))
+        nearest = min((*arguments, *self._subjects.tensors()), key=distance)
+        return f"bytes {race.start - nearest.start}..{race.end - nearest.start} of {nearest.name}"
 
     def _act(self, seen: Seen, what: str) -> str:
         step = seen.step
         verb = "stores a scalar into" if step.kind == STORE else "writes" if step.kind >= WRITE else "reads"
-        how = f" on {PipeID(step.pipe).name}" * bool(step.pipe)
+        how = f" on {PipeID(step.pipe).name}" if step.pipe else ""
         return f"{self._subjects.name(step.who)} {verb} {what}{how} at {show_site(seen.site)}"
 
-    def _in_words(self, race: Race) -> tuple[str, str]:
+    def _describe(self, race: Race) -> tuple[str, str]:
         first, second, subjects = race.first, race.second, self._subjects
         if race.kind == "false-sharing":
             line = f"the cache line of {self._bytes(race)}"
@@ -125,8 +110,8 @@ class RaceSearch:
         else:
             hazard = " after ".join("write" if seen.step.kind >= WRITE else "read" for seen in (second, first))
             headline = f"{self._act(second, self._bytes(race))}, and {self._act(first, 'them')}, in no order ({hazard})"
-            is_early = first.step.pipe and second.has_heard_from(first.step.who)
-            early = f"; one that is there must wait for {PipeID(first.step.pipe).name}, and come after that line"
-            why = f"Fix: {subjects.fix}{early * bool(is_early)}"
-        others = f"\n{count(len(race.involved), *subjects.noun)} are involved." * (len(race.involved) > 2)
+            why = f"Fix: {subjects.fix}"
+            if first.step.pipe and second.has_heard_from(first.step.who):
+                why += f"; one that is there must wait for {PipeID(first.step.pipe).name}, and come after that line"
+        others = f"\n{count(len(race.involved), *subjects.noun)} are involved." if len(race.involved) > 2 else ""
         return race.kind, f"{headline}\n{quote_lines(first.site, second.site)}\n{why}.{others}"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from types import FrameType
 
-from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.explorer.fingerprint import Fingerprinter, OpaqueError
+from devemu.engines.shared_memory import SharedMemory, map_new_memory
 from devemu.findings import LogCode
 from devemu.limits import raise_if_limit
 from devemu.machine.interface import NEVER, Halted
@@ -79,7 +79,7 @@ class Harness(Stepper):
     id = 0
 
     def __init__(self, configuration: Configuration, shape: Shape, merges: bool = True) -> None:
-        descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        descriptor, mapping = map_new_memory(Regions.of(configuration.profile).end)
         os.close(descriptor)
         real = System(SharedMemory(mapping), configuration)
         power_on(real)

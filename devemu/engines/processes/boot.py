@@ -20,9 +20,9 @@ from typing import NoReturn
 import _devemu
 from setproctitle import setproctitle
 
-from devemu.engines.block import SharedMemory, map_block
 from devemu.engines.processes.member import run_member
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan
+from devemu.engines.shared_memory import SharedMemory, map_memory
 from devemu.findings import HostLimitError
 from devemu.limits import limit_behind, naming_limits
 from devemu.machine.actors import HOST
@@ -41,11 +41,11 @@ class _Supervisor:
         self._descriptor = descriptor
         self._connection = connection
         self._host = host
-        self._memory = SharedMemory(map_block(descriptor))
+        self._memory = SharedMemory(map_memory(descriptor))
         self._system = System(self._memory, load_payload(self._memory, connection.recv_bytes()))
         self._states = self._system.header.processes
         self._members: dict[int, ProcessPlan] = {}
-        """By pid."""
+        """The plan of each live member, by its pid."""
         # A leaf can close any descriptor of its process, so a member's end is learnt by signal.
         self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
@@ -89,7 +89,7 @@ class _Supervisor:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for descriptor in (self._connection.fileno(), self._woken, self._waker):
                 os.close(descriptor)
-            run_member(self._system, self._memory.block, self._descriptor, plan, os.getpgrp())
+            run_member(self._system, self._memory.board, self._descriptor, plan, os.getpgrp())
         except BaseException as error:
             if limit_behind(error):
                 os._exit(_MET_A_LIMIT)
@@ -110,17 +110,17 @@ class _Supervisor:
         if state.wants_replacing:
             state.wants_replacing = 0
             for actor in plan.actors:  # the old process may have taken their rings
-                self._memory.block.ring(actor)
+                self._memory.board.ring(actor)
             with suppress(HostLimitError):
                 self._start([plan])
                 return
         state.exit_code = exit_code
         self.end_members()
         state.ended.store(1)
-        self._memory.block.ring(HOST)
+        self._memory.board.ring(HOST)
 
     def end_members(self) -> None:
-        """With all that their leaves have started."""
+        """End them, and all that their leaves have started."""
         for pid in self._members:
             os.kill(pid, signal.SIGKILL)
         for pid in self._members:

@@ -35,14 +35,16 @@ class BootLink:
                 start_new_session=True,
             )
         self.pid = self._process.pid
-        self._owes_an_answer = False
+        self._owes_an_answer = True
+        """It is so until the process has been given its device, and from each request to its answer."""
 
     def give(self, descriptor: int, configuration: bytes) -> None:
-        """The shared block, and what device it is."""
+        """Hand over the shared memory, and say what device it is."""
         with suppress(ConnectionError), socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
             channel.setblocking(True)  # a default timeout would have unblocked the connection too
             socket.send_fds(channel, [b"!"], [descriptor])
             self._connection.send_bytes(configuration)
+        self._owes_an_answer = False
 
     def ask(self, request: "list[ProcessPlan] | None", seconds: float) -> None:
         """Raises ConnectionError if there is no answer, and HostLimitError if that is the answer."""
@@ -85,21 +87,11 @@ class BootLink:
         self._connection.close()
 
 
-_early: list[BootLink] = []
-
-
 @contextmanager
-def booting_early(modules: Sequence[str]) -> Iterator[None]:
-    """Start the next device's boot process now. It imports the modules once, for all the processes that it forks."""
-    _early.append(BootLink(modules))
+def booting_early(modules: Sequence[str]) -> Iterator[BootLink]:
+    """Start a device's boot process now. It imports the modules once, for all the processes that it forks."""
+    link = BootLink(modules)
     try:
-        yield
+        yield link
     finally:
-        while _early:
-            _early.pop().end()
-
-
-def boot(descriptor: int, configuration: bytes) -> BootLink:
-    link = _early.pop() if _early else BootLink()
-    link.give(descriptor, configuration)
-    return link
+        link.end()

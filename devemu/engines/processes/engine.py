@@ -9,10 +9,10 @@ from contextlib import suppress
 import psutil
 
 from devemu.engines.base import Death, Engine, Seat, Stop
-from devemu.engines.block import SharedMemory, map_new_block
 from devemu.engines.processes import pinning, stacks
-from devemu.engines.processes.boot_link import CHECK_SECONDS, BootLink, boot
+from devemu.engines.processes.boot_link import CHECK_SECONDS, BootLink
 from devemu.engines.processes.plan import BOOT_NAME, ProcessPlan, plan_processes
+from devemu.engines.shared_memory import SharedMemory, map_new_memory
 from devemu.findings import HostLimitError
 from devemu.machine.actors import HOST, STAND_IN
 from devemu.machine.interface import NEVER, Cell
@@ -20,24 +20,30 @@ from devemu.machine.layout import Regions
 from devemu.runtime.system import Configuration, System
 
 _BOOT_SECONDS = 120.0
-"""For a new boot process to load."""
+"""A new boot process has so long to load."""
 _LEAST_PATIENCE = 5.0
-"""For one that is up to answer, however short the launch's timeout is."""
+"""One that is up has so long to answer, however short the launch's timeout is."""
 
 
 class ProcessEngine(Engine):
     def __init__(
-        self, configuration: Configuration, shipped: bytes, host_cpus: list[int], timeout: float | None
+        self,
+        configuration: Configuration,
+        shipped: bytes,
+        host_cpus: list[int],
+        timeout: float | None,
+        early: BootLink | None,
     ) -> None:
-        """`shipped` is the configuration, as a shipment."""
+        """`shipped` is the configuration, as a shipment. `early` is a boot process that is loading already."""
+        self._early = early
         self._shipped = shipped
         self._patience = min(max(timeout or math.inf, _LEAST_PATIENCE), _BOOT_SECONDS)
         self._cpus = host_cpus
         self._workers = min(len(self._cpus), pinning.cpu_quota() or len(self._cpus))
-        descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        descriptor, mapping = map_new_memory(Regions.of(configuration.profile).end)
         self._file = io.FileIO(descriptor)  # unlike a number, it can be closed twice
         memory = SharedMemory(mapping)
-        self._block = memory.block
+        self._board = memory.board
         self.system = System(memory, configuration)
         self._boot: BootLink | None = None
         self._plans: list[ProcessPlan] = []
@@ -48,15 +54,17 @@ class ProcessEngine(Engine):
         if threads <= self._threads:
             return
         is_new = self._boot is None
-        self._boot = self._boot or boot(self._file.fileno(), self._shipped)
+        if self._boot is None:
+            self._boot, self._early = self._early or BootLink(), None
+            self._boot.give(self._file.fileno(), self._shipped)
         plans = plan_processes(self.system.profile, self._cpus, self._workers, threads)[len(self._plans) :]
         self._threads = threads
         for plan in plans:
             self._plans.append(plan)
             for actor in plan.actors:
                 self._homes[actor] = plan
-                self._block.seat(actor, plan.number)
-                self._block.ring(actor)
+                self._board.seat(actor, plan.number)
+                self._board.ring(actor)
         try:
             self._boot.ask(plans, _BOOT_SECONDS if is_new else self._patience)
         except ConnectionError:
@@ -68,14 +76,14 @@ class ProcessEngine(Engine):
         remaining.subscribe(HOST)
         try:
             while remaining.load():
-                if not hold_clock and self._block.quiet() and remaining.load() and not self.death():
+                if not hold_clock and self._board.quiet() and remaining.load() and not self.death():
                     if not self._advance_clock():
                         # A process that has just been killed in its sleep looks like one that waits.
                         return Stop.DIED if self._has_lost_a_process() else Stop.STUCK
                 elif self._ended_members():
                     return Stop.DIED
                 else:
-                    was_rung = self._block.take(HOST, max(0, min(deadline - time.monotonic(), CHECK_SECONDS)))
+                    was_rung = self._board.take(HOST, max(0, min(deadline - time.monotonic(), CHECK_SECONDS)))
                     if not was_rung and self.death():
                         return Stop.DIED
                 if time.monotonic() > deadline and remaining.load():
@@ -164,5 +172,5 @@ class ProcessEngine(Engine):
         header.clock = max(header.clock, earliest)
         for actor in (waiting & (deadlines <= header.clock)).nonzero()[0].tolist():
             deadlines[actor] = NEVER  # spent, even if its process has trapped and cannot answer
-            self._block.ring(actor)
+            self._board.ring(actor)
         return True

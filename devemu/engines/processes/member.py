@@ -30,10 +30,10 @@ _RAISE_AGAIN, _CARRY_ON = 1, 2  # as in signals.c
 
 
 class ProcessActor(Actor):
-    def __init__(self, system: System, block: _devemu.Block, actor: int, give_way: Callable[[], object]) -> None:
+    def __init__(self, system: System, board: _devemu.Block, actor: int, give_way: Callable[[], object]) -> None:
         state = system.header.actors[actor]
         self.id = actor
-        self._block = block
+        self._board = board
         self._give_way = give_way
         self._words = system.memory.words
         self._clock = system.header.address_of("clock") // 8
@@ -55,7 +55,7 @@ class ProcessActor(Actor):
         return words[self._clock] < deadline
 
     def ring_self(self) -> None:
-        self._block.ring(self.id)
+        self._board.ring(self.id)
 
     def raise_signal(self, number: int) -> None:
         raise_signal(number)
@@ -63,9 +63,9 @@ class ProcessActor(Actor):
 
 class _CoreActor(ProcessActor):
     def __init__(
-        self, premises: WorkerPremises, state: ProcessState, system: System, block: _devemu.Block, *others: Any
+        self, premises: WorkerPremises, state: ProcessState, system: System, board: _devemu.Block, *others: Any
     ) -> None:
-        super().__init__(system, block, *others)
+        super().__init__(system, board, *others)
         self._premises = premises
         self._state = state
 
@@ -76,7 +76,7 @@ class _CoreActor(ProcessActor):
             os._exit(0)
 
 
-def run_member(system: System, block: _devemu.Block, descriptor: int, plan: ProcessPlan, boot: int) -> NoReturn:
+def run_member(system: System, board: _devemu.Block, descriptor: int, plan: ProcessPlan, boot: int) -> NoReturn:
     _devemu.die_with_parent()
     if os.getppid() != boot:
         os._exit(1)
@@ -84,10 +84,10 @@ def run_member(system: System, block: _devemu.Block, descriptor: int, plan: Proc
     psutil.Process().cpu_affinity([plan.host_cpu])
     sys.stdout = sys.stderr
     if plan.number == STAND_IN:
-        _stand_in(system, block)
+        _stand_in(system, board)
     state = system.header.processes[plan.number]
     stacks.dump_on_signal(system, descriptor, plan.number)
-    block.catch_signals(state.trap.address, plan.number, STAND_IN, stacks.DUMP_SIGNAL)
+    board.catch_signals(state.trap.address, plan.number, STAND_IN, stacks.DUMP_SIGNAL)
     streams = Streams(system)
     new_actor: Callable[..., ProcessActor] = ProcessActor
     if plan.actors[0] >= FIRST_CORE:
@@ -97,21 +97,21 @@ def run_member(system: System, block: _devemu.Block, descriptor: int, plan: Proc
 
     if len(plan.actors) == 1:
         state.actor = plan.actors[0]
-        live(system, streams, new_actor(system, block, state.actor, partial(block.take, plan.number)))
+        live(system, streams, new_actor(system, board, state.actor, partial(board.take, plan.number)))
 
     hub = getcurrent().switch
     resume = {
-        actor: greenlet(partial(live, system, streams, new_actor(system, block, actor, hub))).switch
+        actor: greenlet(partial(live, system, streams, new_actor(system, board, actor, hub))).switch
         for actor in plan.actors
     }
     words, running = system.memory.words, state.address_of("actor") // 8
     while True:
-        for actor in block.take(plan.number):
+        for actor in board.take(plan.number):
             words[running] = actor
             resume[actor]()
 
 
-def _stand_in(system: System, block: _devemu.Block) -> NoReturn:
+def _stand_in(system: System, board: _devemu.Block) -> NoReturn:
     """Run the device's signal handler as each actor whose process has trapped."""
     processes = system.header.processes
     processes[STAND_IN].is_ready = 1
@@ -121,18 +121,18 @@ def _stand_in(system: System, block: _devemu.Block) -> NoReturn:
     def handle(process: int, actor: int, number: int) -> None:
         trap, state = processes[process].trap, system.header.actors[actor]
         interrupted = state.waits_for, state.deadline
-        block.seat(actor, STAND_IN)
-        context = Context(system, ProcessActor(system, block, actor, hub))
+        board.seat(actor, STAND_IN)
+        context = Context(system, ProcessActor(system, board, actor, hub))
         address = None if trap.fault_address == -1 else trap.fault_address
         fatal = on_fatal_signal(context, number, address, stacks.read_stack(system, process))
         state.waits_for, state.deadline = interrupted
-        block.seat(actor, process)
+        board.seat(actor, process)
         trap.verdict = _RAISE_AGAIN if fatal else _CARRY_ON
-        block.resume(process)
-        block.ring(actor)
+        board.resume(process)
+        board.ring(actor)
 
     while True:
-        for actor in block.take(STAND_IN):
+        for actor in board.take(STAND_IN):
             if actor in handlers:
                 handlers[actor].switch()
         for process in processes.column("trap")["signal"].nonzero()[0].tolist():

@@ -10,7 +10,7 @@ import psutil
 
 
 def host_cpus() -> list[int]:
-    """The caller's affinity set, with physical cores before their SMT siblings."""
+    """Return the caller's affinity set, with physical cores before their SMT siblings."""
     allowed = sorted(psutil.Process().cpu_affinity())
     rank: dict[int, int] = {}
     seen: dict[str, int] = {}
@@ -21,7 +21,7 @@ def host_cpus() -> list[int]:
 
 
 def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:
-    """How many CPUs' worth of time the caller's control groups allow, rounded up."""
+    """Return how many CPUs' worth of time the caller's control groups allow, rounded up."""
     return min((math.ceil(quota) for quota in _quotas(root, membership)), default=None)
 
 
@@ -45,7 +45,7 @@ def _mounts(root: Path) -> list[Path]:
 
 
 def share_of(cpus: list[int], sharer: int, sharers: int) -> list[int]:
-    """One of several users' CPUs: disjoint while they last."""
+    """Return one of several users' CPUs: disjoint while they last."""
     return cpus[sharer % len(cpus) :: sharers]
 
 

@@ -1,4 +1,4 @@
-"""Python stacks of the device's processes, dumped into the block by faulthandler."""
+"""Python stacks of the device's processes, dumped into shared memory by faulthandler."""
 
 import faulthandler
 import os
@@ -32,7 +32,7 @@ def raw_dump(system: System, process: int) -> bytes:
 
 
 def read_stack(system: System, process: int) -> str:
-    """The newest dump, laid out like a traceback."""
+    """Return the newest dump, laid out like a traceback."""
     newest = raw_dump(system, process).decode("unicode_escape", "replace").rpartition("Stack (most")[2]
     frames = [traceback.FrameSummary(file, int(line), name) for file, line, name in _FRAME.findall(newest)]
     return "".join(traceback.StackSummary.from_list(users_frames(frames[::-1])).format()).rstrip()

@@ -15,7 +15,7 @@ from greenlet import getcurrent, greenlet
 
 from devemu.aicore.block import running_block
 from devemu.engines.base import Death, Engine, Seat, Stop
-from devemu.engines.block import map_new_block
+from devemu.engines.shared_memory import map_new_memory
 from devemu.engines.simulation.guard import Overdue, Watchdog, abandon
 from devemu.engines.simulation.memory import SimulatedMemory
 from devemu.engines.simulation.premises import CallersPremises
@@ -48,7 +48,7 @@ class SimulationEngine(Engine):
     trace_clock_name = "steps"
 
     def __init__(self, configuration: Configuration, strategy: Strategy) -> None:
-        descriptor, mapping = map_new_block(Regions.of(configuration.profile).end)
+        descriptor, mapping = map_new_memory(Regions.of(configuration.profile).end)
         os.close(descriptor)
         self._memory = SimulatedMemory(mapping, self._step, self._ring, strategy.can_preempt)
         self.system = System(self._memory, configuration)
@@ -61,7 +61,7 @@ class SimulationEngine(Engine):
         self._runnable: list[int] = []
         self._asleep: set[int] = set()
         self._deadlines: dict[int, int] = {}
-        """Of the sleepers that have one."""
+        """The deadline of each sleeper that has one."""
         self._alarms: list[tuple[int, int]] = []
         """A heap of the deadlines of those that no ring wakes, with the actors."""
         self._states = self.system.header.actors

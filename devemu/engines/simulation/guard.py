@@ -111,5 +111,5 @@ class Watchdog:
 
 
 def abandon(stubborn: greenlet) -> None:
-    """For one that will not unwind. Freeing it would run it again, so it is never freed."""
+    """Keep a greenlet that will not unwind for ever, since freeing it would run it again."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(stubborn))

@@ -1,4 +1,4 @@
-"""The shared block in one process. Before each atomic operation, another actor may get its turn."""
+"""Shared memory in one process. Before each atomic operation, another actor may get its turn."""
 
 import mmap
 from collections import defaultdict

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from devemu.findings import InputError
+from devemu.host.graph.data import GraphData
 from devemu.host.tensor import HostSignal
 from devemu.machine.layout import Route
 from devemu.shipping.arguments import Call, Signal, read_only, signal_value
@@ -31,7 +32,7 @@ class Leaf:
         self.index = index
 
     def __repr__(self) -> str:
-        return f"<{self._graph._describe(self.index)}>"
+        return f"<{data_of(self._graph).describe(self.index)}>"
 
 
 After = Leaf | Iterable[Leaf]
@@ -41,21 +42,11 @@ class Graph:
     """Leaves and the order between them. It can be run many times, and extended between runs."""
 
     def __init__(self) -> None:
-        self._calls: list[Call | None] = []
-        self._routes: list[int] = []
-        self._sources: list[int] = []
-        self._targets: list[int] = []
-        self._names: dict[int, str] = {}
-        self._groups: list[tuple[int, ...]] = []
-        self._grouped: set[int] = set()
-        self._awaited: dict[int, tuple[HostSignal, int]] = {}
+        self._data = GraphData()
         self._read_only: dict[int, _HostArray] = {}
-        self._phases: list[int] = []
-        """Leaves that start a device task. No edge leads from a later one back before them."""
-        self._images: dict[object, Any] = {}
 
     def __len__(self) -> int:
-        return len(self._routes)
+        return len(self._data)
 
     def add(
         self,
@@ -94,35 +85,36 @@ class Graph:
             raise TypeError(f"add_wait needs a signal from Device.signal(), not {signal!r}")
         value = signal_value(value)
         leaf = self._append(None, Route.AICPU, after, name)
-        self._awaited[leaf.index] = signal, value
+        self._data.awaited[leaf.index] = signal, value
         return leaf
 
     def add_edge(self, first: Leaf, then: Leaf) -> None:
         """Order two leaves that are in the graph already."""
         source, target = self._indices((first, then))
-        self._sources.append(source)
-        self._targets.append(target)
+        self._data.sources.append(source)
+        self._data.targets.append(target)
 
     def mix(self, aic: Leaf, *aivs: Leaf) -> None:
         """Make an AIC leaf and one or two AIV leaves a mix group, which runs on one cluster (3510 only)."""
         members = self._indices((aic, *aivs))
-        if len(aivs) not in (1, 2) or [self._routes[each] for each in members] != [Route.AIC] + [Route.AIV] * len(aivs):
+        first, *others = (self._data.routes[each] for each in members)
+        if first != Route.AIC or others not in ([Route.AIV], [Route.AIV, Route.AIV]):
             raise InputError("a mix group is one 'aic' leaf, then one or two 'aiv' leaves, none with a die")
-        if len(set(members) - self._grouped) < len(members):
+        if len(set(members) - self._data.grouped) < len(members):
             raise InputError("a leaf can be in a mix group only once")
-        self._groups.append(tuple(members))
-        self._grouped.update(members)
+        self._data.groups.append(tuple(members))
+        self._data.grouped.update(members)
 
     def _append(self, call: Call | None, route: int, after: After, name: str | None) -> Leaf:
-        index = len(self._routes)
+        index = len(self._data.routes)
         if after != ():
             sources = self._indices((after,) if isinstance(after, Leaf) else after)
-            self._sources += sources
-            self._targets += [index] * len(sources)
-        self._calls.append(call)
-        self._routes.append(route)
+            self._data.sources += sources
+            self._data.targets += [index] * len(sources)
+        self._data.calls.append(call)
+        self._data.routes.append(route)
         if name is not None:
-            self._names[index] = str(name)
+            self._data.names[index] = str(name)
         return Leaf(self, index)
 
     def _indices(self, leaves: Iterable[Leaf]) -> list[int]:
@@ -141,21 +133,13 @@ class Graph:
             self._read_only[id(array)] = _HostArray(array)
         return self._read_only[id(array)]
 
-    def _name(self, index: int) -> str:
-        if index in self._names:
-            return self._names[index]
-        call = self._calls[index]
-        if call:
-            function = getattr(call[0], "func", call[0])
-            return str(getattr(function, "__name__", type(function).__name__))
-        return "wait" if index in self._awaited else "hub"
 
-    def _describe(self, index: int) -> str:
-        return f"leaf {index} ({self._name(index)})"
+def data_of(graph: Graph) -> GraphData:
+    return graph._data
 
 
 def _function_behind(function: Any) -> FunctionType | None:
-    """The one that a call goes straight to. A decorator may drive a generator, so only the core can judge that."""
+    """Return the one that a call goes straight to. A decorator may drive a generator, so that is left to the core."""
     while type(function) is not FunctionType:
         if isinstance(function, partial):
             function = function.func

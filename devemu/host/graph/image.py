@@ -7,10 +7,10 @@ import numpy as np
 
 from devemu.findings import InputError
 from devemu.host.gm import GlobalMemory
-from devemu.host.graph.building import Graph
+from devemu.host.graph.data import GraphData
 from devemu.host.graph.ordering import edges_of, entangled_leaves, topological_order
 from devemu.host.shipping import ForeignMemoryError, ship
-from devemu.host.tensor import Resident
+from devemu.host.tensor import Resident, address_of
 from devemu.limits import raise_if_limit
 from devemu.machine.layout import DeviceTask, Route
 from devemu.machine.records import align
@@ -35,43 +35,43 @@ class Image:
     """Each AICPU leaf's position, the address of its signal, and its value."""
 
 
-def image_of(graph: Graph, profile: Profile, dies_are_served: bool) -> Image:
-    if graph._groups and not profile.has_dies_and_mix_groups:
+def image_of(graph: GraphData, profile: Profile, dies_are_served: bool) -> Image:
+    if graph.groups and not profile.has_dies_and_mix_groups:
         raise InputError(f"the graph has a mix group, and {profile.name} cannot run those: they need arch 3510")
-    key = (len(graph), len(graph._sources), len(graph._groups), profile.runtime.max_leaves, dies_are_served)
-    if key not in graph._images:  # a graph only grows, so its counts tell whether it has changed
-        graph._images = {key: _compile(graph, profile.runtime.max_leaves, dies_are_served)}
-    image: Image = graph._images[key]
+    key = (len(graph), len(graph.sources), len(graph.groups), profile.runtime.max_leaves, dies_are_served)
+    if key not in graph.compiled:  # a graph only grows, so its counts tell whether it has changed
+        graph.compiled = {key: _compile(graph, profile.runtime.max_leaves, dies_are_served)}
+    image: Image = graph.compiled[key]
     return image
 
 
-def structure_of(graph: Graph, image: Image) -> Structure:
-    if "structure" not in graph._images:  # dropped with the image
+def structure_of(graph: GraphData, image: Image) -> Structure:
+    if "structure" not in graph.compiled:  # dropped with the image
         position, leaves = np.argsort(image.order), max(1, len(graph))
-        pairs = np.sort(position[graph._sources] * leaves + position[graph._targets])
+        pairs = np.sort(position[graph.sources] * leaves + position[graph.targets])
         pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-        names, edges = list(map(graph._name, image.order.tolist())), np.stack(np.divmod(pairs, leaves), axis=1)
-        graph._images["structure"] = Structure(names, image.order, edges, tuple(graph._phases), len(image.tasks))
-    structure: Structure = graph._images["structure"]
+        names, edges = list(map(graph.name, image.order.tolist())), np.stack(np.divmod(pairs, leaves), axis=1)
+        graph.compiled["structure"] = Structure(names, image.order, edges, tuple(graph.phases), len(image.tasks))
+    structure: Structure = graph.compiled["structure"]
     return structure
 
 
-def awaited_signals(graph: Graph, gm: GlobalMemory) -> list[Resident]:
-    signals = [signal for signal, _ in graph._awaited.values()]
+def awaited_signals(graph: GraphData, gm: GlobalMemory) -> list[Resident]:
+    signals = [signal for signal, _ in graph.awaited.values()]
     return ship(signals, gm).residents if signals else []
 
 
-def ship_calls(graph: Graph, image: Image, gm: GlobalMemory) -> list[Shipment]:
-    """Done for every launch, so that leaves see the program as it is now."""
+def ship_calls(graph: GraphData, image: Image, gm: GlobalMemory) -> list[Shipment]:
+    """This is done for every launch, so that leaves see the program as it is now."""
     try:
         return [ship(calls, gm) for _, calls in image.tasks]
     except Exception as error:
         raise_if_limit(error)
-        culprit = _first_unshippable(graph._calls, gm)
+        culprit = _first_unshippable(graph.calls, gm)
         if isinstance(error, ForeignMemoryError):
-            raise InputError(f"{graph._describe(culprit)}: {error}") from None
+            raise InputError(f"{graph.describe(culprit)}: {error}") from None
         raise TypeError(
-            f"{graph._describe(culprit)} cannot be pickled for the device: {error}. "
+            f"{graph.describe(culprit)} cannot be pickled for the device: {error}. "
             "Its function, its arguments and every global that it uses must be picklable"
         ) from None
 
@@ -88,7 +88,7 @@ def _first_unshippable(calls: list[Call | None], gm: GlobalMemory) -> int:
     return low
 
 
-def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
+def _compile(graph: GraphData, max_leaves: int, dies_are_served: bool) -> Image:
     sources, targets = edges_of(graph)
     is_split = len(graph) > max_leaves
     entangled = entangled_leaves(graph, sources, targets) if is_split else set()
@@ -97,35 +97,35 @@ def _compile(graph: Graph, max_leaves: int, dies_are_served: bool) -> Image:
     by_source = np.argsort(position[sources], kind="stable")
     sources, targets = position[sources][by_source], position[targets][by_source]
 
-    routes = np.array(graph._routes, np.int64)[order]
+    routes = np.array(graph.routes, np.int64)[order]
     if not dies_are_served:
         routes[routes < Route.AICPU] &= 1
-    members = np.full((len(graph._groups), 3), -1)
+    members = np.full((len(graph.groups), 3), -1)
     group_at = np.full(len(graph), -1)
-    for row, group in enumerate(graph._groups):
+    for row, group in enumerate(graph.groups):
         members[row, : len(group)] = at = position[list(group)]
         group_at[at] = row
     routes[group_at >= 0] = Route.MIX
 
     data = bytearray()
     tasks = []
-    for start, end in pairwise(_cuts(group_at, np.isin(order, list(entangled)), graph._phases, max_leaves)):
+    for start, end in pairwise(_cuts(group_at, np.isin(order, list(entangled)), graph.phases, max_leaves)):
         first, last = np.searchsorted(sources, (start, end))
         inside = targets[first:last] < end  # device tasks run one at a time, which keeps the other edges
         leaves = order[start:end].tolist()
         groups = members[sorted(set(group_at[start:end][routes[start:end] == Route.MIX].tolist()))]
-        awaited = [graph._awaited[leaves[at]] for at in np.flatnonzero(routes[start:end] == Route.AICPU)]
-        tasks.append((len(data), [graph._calls[leaf] for leaf in leaves]))
+        awaited = [graph.awaited[leaves[at]] for at in np.flatnonzero(routes[start:end] == Route.AICPU)]
+        tasks.append((len(data), [graph.calls[leaf] for leaf in leaves]))
         data += _device_task(
             start,
             order[start:end],
             routes[start:end],
             (sources[first:last][inside] - start, targets[first:last][inside] - start),
             np.where(groups < 0, -1, groups - start),
-            np.array([(signal._address, value) for signal, value in awaited], np.int64),
+            np.array([(address_of(signal), value) for signal, value in awaited], np.int64),
             is_last=end == len(graph),
         )
-    waits = [(int(position[leaf]), signal._address, value) for leaf, (signal, value) in graph._awaited.items()]
+    waits = [(int(position[leaf]), address_of(signal), value) for leaf, (signal, value) in graph.awaited.items()]
     return Image(bytes(data), order, tasks, np.stack([sources, targets], axis=1), waits)
 
 
@@ -156,7 +156,7 @@ def _device_task(
     body = bytearray()
 
     def place(words: np.ndarray | int) -> int:
-        """An array, or a workspace of so many words."""
+        """Append an array, or a workspace of so many words, and return its offset."""
         offset = DeviceTask.size + len(body)
         data = bytes(8 * words) if isinstance(words, int) else words.astype(np.int64).tobytes()
         body.extend(data.ljust(align(len(data)), b"\0"))

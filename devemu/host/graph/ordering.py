@@ -8,18 +8,20 @@ from functools import partial
 import numpy as np
 
 from devemu.findings import InputError
-from devemu.host.graph.building import Graph
-from devemu.shipping.arguments import ALWAYS_REACHED
+from devemu.host.graph.data import GraphData
+
+_IN_BEGUN_GROUP, _PLAIN, _LAST = range(3)
+"""Among the leaves that are ready, the lowest of these is taken first."""
 
 
-def edges_of(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+def edges_of(graph: GraphData) -> tuple[np.ndarray, np.ndarray]:
     """Each member of a mix group also waits for what its fellows wait for outside the group.
 
     Otherwise a group could hold the very cores that its missing predecessor needs.
     """
-    sources, targets = graph._sources, graph._targets
-    if graph._groups:
-        group_of = {member: group for group in graph._groups for member in group}
+    sources, targets = graph.sources, graph.targets
+    if graph.groups:
+        group_of = {member: group for group in graph.groups for member in group}
         added = [
             (source, fellow)
             for source, target in zip(sources, targets, strict=True)
@@ -31,20 +33,20 @@ def edges_of(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return np.array(sources, np.int64), np.array(targets, np.int64)
 
 
-def entangled_leaves(graph: Graph, sources: np.ndarray, targets: np.ndarray) -> set[int]:
-    """Those that can wait for another leaf without an edge, with all that follows them.
+def entangled_leaves(graph: GraphData, sources: np.ndarray, targets: np.ndarray) -> set[int]:
+    """Return those that can wait for another leaf without an edge, with all that follows them.
 
     Device tasks run one at a time, and any leaf may be the one that sets a signal or joins a barrier. So these come
     after all others, and together.
     """
-    pending = [leaf for leaf, (_, value) in graph._awaited.items() if value > ALWAYS_REACHED]
+    pending = graph.real_waits()
     may_wait = {key: _is_kernel(function) for key, function in _functions(graph).items()}
     if any(may_wait.values()):
-        pending += [leaf for leaf, call in enumerate(graph._calls) if call and may_wait[id(call[0])]]
+        pending += [leaf for leaf, call in enumerate(graph.calls) if call and may_wait[id(call[0])]]
     if not pending:
         return set()
     successors = _successors(sources, targets)
-    for group in graph._groups:
+    for group in graph.groups:
         for member in group:
             successors[member] += group
     found = set(pending)
@@ -55,8 +57,8 @@ def entangled_leaves(graph: Graph, sources: np.ndarray, targets: np.ndarray) -> 
     return found
 
 
-def _functions(graph: Graph) -> dict[int, object]:
-    return {id(call[0]): call[0] for call in graph._calls if call}
+def _functions(graph: GraphData) -> dict[int, object]:
+    return {id(call[0]): call[0] for call in graph.calls if call}
 
 
 def _is_kernel(function: object) -> bool:
@@ -70,19 +72,19 @@ def _successors(sources: np.ndarray, targets: np.ndarray) -> defaultdict[int, li
     return successors
 
 
-def topological_order(graph: Graph, sources: np.ndarray, targets: np.ndarray, last: set[int]) -> np.ndarray:
-    """As near the order of adding as can be, with the members of a group side by side, and `last` after the others."""
-    if not graph._groups and not last and (sources < targets).all():
+def topological_order(graph: GraphData, sources: np.ndarray, targets: np.ndarray, last: set[int]) -> np.ndarray:
+    """Keep near the order of adding, with the members of a group side by side, and `last` after the others."""
+    if not graph.groups and not last and (sources < targets).all():
         return np.arange(len(graph))
-    leader = {member: min(group) for group in graph._groups for member in group}
+    leader = {member: min(group) for group in graph.groups for member in group}
 
     def rank(leaf: int) -> tuple[int, int, int]:
-        # Fellows of a leaf that has been taken outrank everything else.
-        return bisect_right(graph._phases, leaf), -1 if leader.get(leaf) in begun else leaf in last, leaf
+        urgency = _LAST if leaf in last else _PLAIN
+        return bisect_right(graph.phases, leaf), _IN_BEGUN_GROUP if leader.get(leaf) in begun else urgency, leaf
 
     successors = _successors(sources, targets)
     waiting = np.bincount(targets, minlength=len(graph)).tolist()
-    members = {min(group): group for group in graph._groups}
+    members = {min(group): group for group in graph.groups}
     begun: set[int] = set()
     ready = [rank(leaf) for leaf, count in enumerate(waiting) if not count]
     heapq.heapify(ready)
@@ -106,7 +108,7 @@ def topological_order(graph: Graph, sources: np.ndarray, targets: np.ndarray, la
     return np.fromiter(order, np.int64)
 
 
-def _describe_cycle(graph: Graph, successors: dict[int, list[int]], ordered: dict[int, None]) -> str:
+def _describe_cycle(graph: GraphData, successors: dict[int, list[int]], ordered: dict[int, None]) -> str:
     blocker = {target: source for source in successors if source not in ordered for target in successors[source]}
     leaf = min(blocker)
     path: dict[int, None] = {}
@@ -115,8 +117,10 @@ def _describe_cycle(graph: Graph, successors: dict[int, list[int]], ordered: dic
         leaf = blocker[leaf]
     walked = list(path)
     cycle = [leaf, *reversed(walked[walked.index(leaf) :])]
-    names = [graph._describe(each) for each in (cycle if len(cycle) <= 9 else cycle[:6] + cycle[-2:])]
+    names = [graph.describe(each) for each in (cycle if len(cycle) <= 9 else cycle[:6] + cycle[-2:])]
     if len(cycle) > 9:
         names.insert(6, f"... {len(cycle) - 8} more")
-    grouped = " (a mix group waits as a whole for its members' predecessors)" * (not graph._grouped.isdisjoint(cycle))
-    return f"the graph has a cycle: {' -> '.join(names)}{grouped}"
+    message = f"the graph has a cycle: {' -> '.join(names)}"
+    if graph.grouped.isdisjoint(cycle):
+        return message
+    return f"{message} (a mix group waits as a whole for its members' predecessors)"

@@ -8,11 +8,11 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from devemu.findings import InputError
-from devemu.host.driver import Job
 from devemu.host.gm import GlobalMemory
+from devemu.host.launch.job import Job
 from devemu.host.launch.subjects import Blocks
 from devemu.host.shipping import ForeignMemoryError, ship
-from devemu.host.tensor import Tensor
+from devemu.host.tensor import Tensor, view_of
 from devemu.limits import raise_if_limit
 from devemu.machine.kernels import Compilation, Geometry, KernelCall
 from devemu.machine.layout import DeviceTask
@@ -74,7 +74,7 @@ class DirectLaunch:
             raise TypeError(f"the kernel {kernel.__name__} cannot be pickled for the device: {error}") from None
         wave = geometry.wave(profile.cores.aic)
         cores = wave * geometry.aics, wave * (2 if geometry.is_mix else geometry.aivs)
-        blocks_of = Blocks(geometry, self._tensors)
+        blocks_of = Blocks(geometry, self._tensors, shipment.residents)
         self.job = Job(
             geometry,
             cores,
@@ -128,10 +128,10 @@ class DirectLaunch:
         changes = []
         for array, tensor, name in self._copies:
             bits = f"u{array.itemsize}"
-            changed = tensor._view.view(bits) != array.astype(tensor.dtype, copy=False).view(bits)
+            changed = view_of(tensor).view(bits) != array.astype(tensor.dtype, copy=False).view(bits)
             if changed.any():
                 if not array.flags.writeable:
                     raise InputError(f"the kernel wrote to {name}, which is a read-only array")
-                changes.append((array, tensor._view, changed))
+                changes.append((array, view_of(tensor), changed))
         for array, values, changed in changes:
             np.copyto(array, values, where=changed)

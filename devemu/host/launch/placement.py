@@ -28,7 +28,7 @@ class DeviceOs:
         self._chance = random.Random(seed)
 
     def land(self, placement: Placement) -> Placement:
-        """Distinct CPUs while they last. ctrl takes one of those that are left."""
+        """Choose distinct CPUs while they last. ctrl takes one of those that are left."""
         if self._habit == "fixed":
             return placement
         threads = placement.shape.threads
@@ -36,7 +36,7 @@ class DeviceOs:
         return replace(placement, cpus=(*cpus, *self._chance.choices(self._pool, k=threads - len(cpus))))
 
     def delays(self, threads: int) -> list[int]:
-        """In nanoseconds."""
+        """Return how late each thread starts, in nanoseconds."""
         is_late = [self._habit == "late" and self._chance.random() < 0.25 for _ in range(threads)]
         return [self._chance.randrange(_LATEST_START) if late else 0 for late in is_late]
 
@@ -61,14 +61,14 @@ def place(
 
 
 def host_shapes(profile: Profile, policy: type[Policy]) -> dict[Shape, range]:
-    """Each shape that the host can produce, at its largest block dim, with all the block dims that give it."""
+    """Return each shape that the host can produce, at its largest block dim, with all the block dims that give it."""
     shapes = [place(profile, policy, block_dim).shape for block_dim in range(1, profile.cores.aic + 1)]
     runs = [list(run) for _, run in groupby(shapes, key=lambda shape: replace(shape, block_dim=0))]
     return {run[-1]: range(run[0].block_dim, run[-1].block_dim + 1) for run in runs}
 
 
 def placement_notes(profile: Profile, cpus: tuple[int, ...]) -> list[str]:
-    """What is allowed, but would not happen on a healthy chip."""
+    """Return what is allowed, but would not happen on a healthy chip."""
     notes = [f"{count} threads share device CPU {cpu}" for cpu, count in Counter(cpus).items() if count > 1]
     if outside := set(cpus) - set(profile.aicpu.cpus):
         notes.append(f"device CPU {show_ids(outside)}: outside {profile.name}'s pool, {show_ids(profile.aicpu.cpus)}")

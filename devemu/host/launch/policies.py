@@ -17,7 +17,7 @@ _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
 
 
 def builtin_policy(name: str) -> type[Policy]:
-    """The class of a built-in policy, to derive from."""
+    """Return the class of a built-in policy, to derive from."""
     if name not in BUILTIN:
         hint = did_you_mean(str(name), BUILTIN) or f": give one of {', '.join(BUILTIN)}, FILE.py:CLASS or FILE.cpp"
         raise InputError(f"unknown policy {name!r}{hint}")

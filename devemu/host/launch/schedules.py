@@ -11,7 +11,12 @@ _THREADS = "0123456789abcdefghijklmnopqrstuv"
 
 
 def show_schedule(schedule: bytes) -> str:
-    return _VERSION + "".join("." * (entry >= EXPIRES) + _THREADS[entry % EXPIRES] for entry in schedule[:MAX_SCHEDULE])
+    return _VERSION + "".join(map(_show_step, schedule[:MAX_SCHEDULE]))
+
+
+def _show_step(entry: int) -> str:
+    thread = _THREADS[entry % EXPIRES]
+    return f".{thread}" if entry >= EXPIRES else thread
 
 
 def parse_schedule(text: str, threads: int) -> bytes:
@@ -19,5 +24,5 @@ def parse_schedule(text: str, threads: int) -> bytes:
     if steps == text or len(steps) > 2 * MAX_SCHEDULE or not re.fullmatch(rf"(\.?[{_THREADS[:threads]}])*", steps):
         raise InputError(f"{text!r:.40} is no schedule for {threads} threads; take one from `devemu explore`")
     return bytes(
-        _THREADS.index(name) + EXPIRES * bool(dot) for dot, name in re.findall(r"(\.?)(\w)", steps)[:MAX_SCHEDULE]
+        _THREADS.index(name) + (EXPIRES if dot else 0) for dot, name in re.findall(r"(\.?)(\w)", steps)[:MAX_SCHEDULE]
     )

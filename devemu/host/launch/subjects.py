@@ -1,73 +1,89 @@
-"""Who ran in a launch, what ordered them, and what their tensors are called."""
+"""A launch's blocks or leaves, as the search for races wants to be told of them."""
 
 import inspect
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 from devemu.checker.races.reach import Reach
-from devemu.host.graph.building import Graph
+from devemu.checker.races.subjects import NamedSpan, SignalSet
+from devemu.host.graph.data import GraphData
 from devemu.host.graph.image import Image
-from devemu.host.tensor import Tensor
+from devemu.host.tensor import Resident, Tensor, address_of, view_of
 from devemu.machine.kernels import Geometry
 
 
-class Subjects(Protocol):
-    noun: tuple[str, str]
-    fix: str
+def _spans(named: Iterable[tuple[str, object]]) -> Iterator[NamedSpan]:
+    for name, value in named:
+        if isinstance(value, Tensor):
+            yield NamedSpan(name, address_of(value), view_of(value).nbytes)
 
-    def name(self, who: int) -> str: ...
-    def arguments(self, who: int) -> Iterable[tuple[str, Any]]: ...
-    def reach(self, signals_set: Sequence[tuple[int, int, int]]) -> Reach | None:
-        """Each signal is given as who set it, its address and the value."""
+
+def _arguments(named: Iterable[tuple[str, object]]) -> Iterator[NamedSpan]:
+    return _spans((f"`{name}`", value) for name, value in named)
+
+
+def _tensors(residents: list[Resident]) -> Iterator[NamedSpan]:
+    return _spans((repr(each), each) for each in residents)
 
 
 @dataclass
 class Blocks:
     geometry: Geometry
-    tensors: list[tuple[str, Tensor]]
+    named_tensors: list[tuple[str, Tensor]]
+    residents: list[Resident]
     noun: tuple[str, str] = ("core", "cores")  # a mix block has up to three
     fix: str = "give each block its own bytes, or put a barrier or a cross-core flag between the two"
 
     def name(self, who: int) -> str:
         geometry = self.geometry
         block, part = divmod(who, geometry.aics + geometry.aivs)
-        return f"block {block}" + (f" (AIV {part - 1})" if part else " (AIC)") * geometry.is_mix
+        if not geometry.is_mix:
+            return f"block {block}"
+        return f"block {block} (AIV {part - 1})" if part else f"block {block} (AIC)"
 
-    def arguments(self, who: int) -> Iterable[tuple[str, Any]]:
-        return self.tensors
+    def arguments(self, who: int) -> Iterable[NamedSpan]:
+        return _arguments(self.named_tensors)
 
-    def reach(self, signals_set: Sequence[tuple[int, int, int]]) -> None:
+    def tensors(self) -> Iterable[NamedSpan]:
+        return _tensors(self.residents)
+
+    def reach(self, signals_set: Sequence[SignalSet]) -> None:
         return None
 
 
 @dataclass
 class Leaves:
-    graph: Graph
+    graph: GraphData
     image: Image
+    residents: list[Resident]
     noun: tuple[str, str] = ("leaf", "leaves")
     fix: str = "add an edge between the two, with after= or add_edge"
 
     def name(self, who: int) -> str:
-        return self.graph._describe(int(self.image.order[who]))
+        return self.graph.describe(int(self.image.order[who]))
 
-    def arguments(self, who: int) -> Iterable[tuple[str, Any]]:
-        call = self.graph._calls[self.image.order[who]]
-        with suppress(TypeError, ValueError):
-            return inspect.signature(call[0]).bind(*call[1]).arguments.items() if call else ()
-        return ()
+    def arguments(self, who: int) -> Iterable[NamedSpan]:
+        if (call := self.graph.calls[self.image.order[who]]) is None:
+            return ()
+        function, arguments = call
+        try:
+            return _arguments(inspect.signature(function).bind(*arguments).arguments.items())
+        except (TypeError, ValueError):  # it has no signature, or another one
+            return ()
 
-    def reach(self, signals_set: Sequence[tuple[int, int, int]]) -> Reach:
+    def tensors(self) -> Iterable[NamedSpan]:
+        return _tensors(self.residents)
+
+    def reach(self, signals_set: Sequence[SignalSet]) -> Reach:
         """A leaf that sets a signal comes before each wait that the value ends."""
-        image = self.image
-        waits: dict[int, list[tuple[int, int]]] = {}
-        for position, address, value in image.waits:
-            waits.setdefault(address, []).append((position, value))
+        waits = defaultdict(list)
+        for position, address, wanted in self.image.waits:
+            waits[address].append((position, wanted))
         through_signals = (
-            (who, position)
-            for who, address, value in signals_set
-            for position, wanted in waits.get(address, ())
-            if value >= wanted
+            (each.who, position)
+            for each in signals_set
+            for position, wanted in waits[each.address]
+            if each.value >= wanted
         )
-        return Reach(image.edges, len(image.order), tuple(self.graph._phases), through_signals)
+        return Reach(self.image.edges, len(self.image.order), tuple(self.graph.phases), through_signals)

@@ -1,4 +1,4 @@
-"""The shared block as a memfd: it has no name to leak, and untouched pages cost nothing."""
+"""Shared memory as a memfd: it has no name to leak, and untouched pages cost nothing."""
 
 import errno
 import mmap
@@ -17,7 +17,7 @@ _MADV_DONTDUMP = 16  # a Python built against an old glibc lacks the name
 
 
 @naming_limits()
-def map_new_block(size: int) -> tuple[int, mmap.mmap]:
+def map_new_memory(size: int) -> tuple[int, mmap.mmap]:
     descriptor = _devemu.memfd_create(MEMFD_NAME)
     try:
         os.ftruncate(descriptor, size)
@@ -35,7 +35,7 @@ def map_new_block(size: int) -> tuple[int, mmap.mmap]:
 
 
 @naming_limits()
-def map_block(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
+def map_memory(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
     return _map(descriptor, access)
 
 
@@ -48,10 +48,11 @@ def _map(descriptor: int, access: int) -> mmap.mmap:
 class SharedMemory(Memory):
     def __init__(self, mapping: mmap.mmap) -> None:
         super().__init__(mapping)
-        self.block = _devemu.Block(mapping)
+        self.board = _devemu.Block(mapping)
+        """It has the atomics, and the doorbells that wake processes."""
 
     def cell(self, address: int) -> Cell:
-        return self.block.cell(address)
+        return self.board.cell(address)
 
     def counters(self, address: int, length: int) -> Counters:
-        return self.block.counters(address, length)
+        return self.board.counters(address, length)

@@ -1,0 +1,37 @@
+"""What the search for races must be told: who ran, what ordered them, and what their tensors are called."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from devemu.checker.races.reach import Reach
+
+
+class NamedSpan(NamedTuple):
+    name: str
+    start: int
+    size: int
+
+
+class SignalSet(NamedTuple):
+    who: int
+    address: int
+    value: int
+
+
+class Subjects(Protocol):
+    """The leaves or blocks of a launch, each known by the `who` of its footprints."""
+
+    noun: tuple[str, str]
+    """The singular and the plural."""
+    fix: str
+
+    def name(self, who: int) -> str: ...
+
+    def arguments(self, who: int) -> Iterable[NamedSpan]:
+        """Return the tensors that it was given, by the names of its parameters."""
+
+    def tensors(self) -> Iterable[NamedSpan]:
+        """Return every tensor of the launch."""
+
+    def reach(self, signals_set: Sequence[SignalSet]) -> Reach | None:
+        """Return the order that the launch itself puts them in, if it has one."""

@@ -1,0 +1,40 @@
+"""What a launch's cores have printed, and what became of its threads, as the user gets them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+class PrintLine(str):
+    """A line that a core printed, reading `core-<id> text`."""
+
+    __slots__ = ()
+
+    @property
+    def core(self) -> int:
+        """The logical id."""
+        return int(self.partition(" ")[0].removeprefix("core-"))
+
+    @property
+    def text(self) -> str:
+        return self.partition(" ")[2]
+
+
+@dataclass(frozen=True)
+class ThreadResult:
+    """ctrl, or one of the N threads of the scheduler launch."""
+
+    role: Literal["ctrl", "sche"]
+    pid: int
+    cpu: int
+    """The device CPU that the policy saw."""
+    host_cpu: int | None
+    """Where the process is pinned."""
+    index: int | None
+    """It is 0 for ctrl, 1 to S for a scheduler, -1 or above S for a surplus thread; None if it never had one."""
+    status: int | None
+    """What it returned; None if it never did."""
+    aics: tuple[int, ...]
+    """The logical ids of the cube cores that it shook hands with."""
+    aivs: tuple[int, ...]
+    leaves: int
+    """The number of leaves that it and its cores have completed."""

@@ -1,0 +1,80 @@
+"""Reads a launch's result out of shared memory."""
+
+import time
+from collections.abc import Mapping
+
+from devemu.diagnosis.causes import INTERRUPTED, diagnose
+from devemu.diagnosis.evidence import Ending, Evidence, HostLine
+from devemu.engines.base import Engine
+from devemu.findings import Finding
+from devemu.host.launch.job import Job
+from devemu.host.results import Result
+from devemu.machine.recording.events import Footprints, Injected, Noted
+from devemu.runtime.policies.base import Placement
+from devemu.tracing.reading import losses, read_recording, switch_lines
+from devemu.tracing.recording import Recording
+from devemu.tracing.structure import Structure
+from devemu.tracing.trace import Trace
+
+
+def result_of(
+    job: Job, engine: Engine, ending: Ending, earlier: Mapping[Placement, int], host_lines: list[HostLine]
+) -> Result:
+    """`earlier` maps each placement since the last reset to the first round that had it."""
+    system = engine.system
+    launch = system.header.launch(job.serial)
+    evidence = Evidence(engine, launch, job.plan, ending, job.describe_leaf)
+    finished_at = time.monotonic_ns() if launch.streams_left.load() else launch.finished_at
+    recording = _take_recording(engine, evidence, job.structure) if job.structure else None
+    findings, notes = diagnose(evidence, earlier), list(job.notes)
+    if not ending.halted:  # otherwise some of the ordering is missing from the record
+        findings = sorted([*_races(evidence, job, notes), *findings], key=lambda each: each.severity != "error")
+    if recording:
+        host_lines = host_lines + switch_lines(recording, system.profile.switches)
+        findings += losses(recording)
+    notes += [event.text for event in evidence.of(Noted)]
+    fired = {event.fault for event in evidence.of(Injected)}
+    for fault in system.configuration.faults:
+        if fault.round == job.round and fault not in fired:
+            notes.append(f"the fault {fault.text} never fired: nobody came by that point")
+    return Result(
+        findings=findings,
+        prints=evidence.printed.lines,
+        log=evidence.log(host_lines),
+        notes=list(dict.fromkeys(notes)),
+        round=job.round,
+        shape=job.shape,
+        threads=evidence.threads,
+        leaves=sum(thread.leaves for thread in evidence.threads),
+        blocks=evidence.completed_blocks(),
+        seconds=(finished_at - job.submitted_at) / 1e9,
+        device_seconds=(system.header.clock - launch.started_at) / 1e9,
+        trace=Trace(recording) if recording else None,
+    )
+
+
+def result_of_unstarted(job: Job) -> Result:
+    return Result([INTERRUPTED], [], [], job.notes, job.round, job.shape, [], 0, 0, 0.0, 0.0)
+
+
+def _races(evidence: Evidence, job: Job, notes: list[str]) -> list[Finding]:
+    """Adds a note if the launch could not be checked in full."""
+    batches = evidence.of(Footprints)
+    if not batches or not job.subjects:
+        return []
+    from devemu.checker.races.findings import UNCHECKED, RaceSearch  # few launches need it
+
+    if evidence.launch.lost_footprints:
+        notes.append(UNCHECKED)
+        return []
+    search = RaceSearch(batches, job.subjects, evidence.profile.kernel.cache_line)
+    findings = search.findings("error" if evidence.system.configuration.check == "error" else "warning")
+    if not search.is_complete:
+        notes.append(UNCHECKED)
+    return findings
+
+
+def _take_recording(engine: Engine, evidence: Evidence, structure: Structure) -> Recording:
+    if engine.system.configuration.is_timed:
+        return read_recording(evidence, structure, "device", engine.system.header.clock)
+    return read_recording(evidence, structure, engine.trace_clock_name, engine.trace_time())
