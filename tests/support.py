@@ -1,16 +1,21 @@
 import ast
+import gc
+import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 
 import devemu
+from devemu.cli.ending import status_of_command
 
 ROOT = Path(__file__).parent.parent
 on_processes = pytest.mark.devemu(engine=["process"])
@@ -63,9 +68,25 @@ def statuses(result):
     return [thread.status for thread in result.threads[1:]]
 
 
-def cli(*arguments, **keywords):
+def cli_process(*arguments, **keywords):
     command = [sys.executable, "-m", "devemu", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **keywords)
+
+
+def cli(*arguments, cwd=".", **keywords):
+    """In this process, which saves loading devemu, unless the command needs one of its own."""
+    if keywords or "exec" in arguments:
+        return cli_process(*arguments, cwd=cwd, **keywords)
+    argv = ["devemu", *map(str, arguments)]
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in range(2))
+    interrupt_handler = signal.getsignal(signal.SIGINT)
+    with mock.patch.multiple(sys, argv=argv, stdout=out, stderr=err), mock.patch.dict(os.environ), chdir(cwd):
+        try:
+            status = status_of_command()
+        finally:
+            gc.unfreeze()
+            signal.signal(signal.SIGINT, interrupt_handler)
+    return subprocess.CompletedProcess(argv, status, *(each.buffer.getvalue().decode() for each in (out, err)))
 
 
 def cli_json(*arguments, status=0):

@@ -32,6 +32,7 @@ def run_as_shown(line, folder):
 
 
 @pytest.mark.parametrize("code", [pytest.param(code, id=page) for page, code in blocks("python")])
+@pytest.mark.slow(keep=3)
 def test_a_python_example_runs(tmp_path, code):
     (tmp_path / "test_example.py").write_text(code)
     runner = ["-m", "pytest"] if "def test_" in code else []
@@ -39,11 +40,13 @@ def test_a_python_example_runs(tmp_path, code):
 
 
 @pytest.mark.parametrize("line", [line for _, code in blocks("sh") for line in commands(code)])
+@pytest.mark.slow
 def test_a_command_exits_as_shown(tmp_path, line):
     run_as_shown(line, tmp_path)
 
 
 @pytest.mark.parametrize("page", WALKTHROUGHS, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_a_walkthrough_goes_as_shown(tmp_path, page):
     output = ""
     for language, title, code in BLOCK.findall(page.read_text()):

@@ -8,6 +8,8 @@ from devemu import asc
 from devemu.aicore.block import this_block
 from devemu.asc.lib import host
 
+pytestmark = pytest.mark.arithmetic
+
 At = asc.TPosition
 TYPES = [np.float16, np.float32, np.int8, ml_dtypes.bfloat16]
 
@@ -42,6 +44,7 @@ def run(device, body, *args, kernel_type="AIC_ONLY", **options):
 
 @pytest.mark.parametrize("profile", ["dav2201", "dav3510"])
 @pytest.mark.parametrize("name", ["matmul_mix", "matmul_cube_only", "matmul_leaky_relu"])
+@pytest.mark.slow(keep=1)
 def test_an_example_matches_numpy_with_no_finding(name, profile):
     done = cli("exec", "--profile", profile, ROOT / "examples" / f"{name}.py")
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{name} matches numpy\n", "")

@@ -44,6 +44,7 @@ def meet_thrice(address, members, barrier):
         ("MIX_AIC_1_2", "Mix", 3),
     ],
 )
+@pytest.mark.slow(keep=5)
 def test_syncall_in_every_form(device, soft, kind, members, per_block):
     @asc.jit(kernel_type=kind)
     def kernel(ffts, data, workspace):

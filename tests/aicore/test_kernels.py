@@ -5,6 +5,8 @@ from kernel_support import finding, gm, line_of, on_vector_unit, ub
 import devemu
 from devemu import asc
 
+pytestmark = pytest.mark.arithmetic
+
 E = asc.HardEvent
 
 

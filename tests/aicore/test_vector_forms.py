@@ -9,6 +9,8 @@ from kernel_support import finding, gm, on_vector_unit, ub
 
 from devemu import asc
 
+pytestmark = pytest.mark.arithmetic
+
 BITS = [0x8000_0000_F0F0_0A53, 0xC000_0001_0000_0306]
 
 

@@ -9,6 +9,8 @@ from test_vector_forms import active, check, masks, numbers, place
 
 from devemu import asc
 
+pytestmark = pytest.mark.arithmetic
+
 
 def test_transposing_one_matrix(device):
     x = np.arange(256, dtype=np.float16)

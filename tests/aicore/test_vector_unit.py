@@ -8,6 +8,8 @@ from ml_dtypes import bfloat16
 
 from devemu import asc
 
+pytestmark = pytest.mark.arithmetic
+
 X, Y, OLD = [0.5, 2.0, 4.0, 9.0, 1.25], [3.0, -8.0, 0.25, -1.0, -1.25], [1.0, -2.0, 3.0, 0.5, 7.0]
 FLOAT_FORMULAS = {
     "unary": {

@@ -46,6 +46,7 @@ def execute(tmp_path):
 
 @pytest.mark.parametrize(("profile", "engine"), [("dav2201", "process"), ("dav3510", "sim")])
 @pytest.mark.parametrize("name", ["add_with_flags", "add_with_queues"])
+@pytest.mark.slow(keep=1)
 def test_an_example_matches_numpy_with_no_finding(name, profile, engine):
     done = cli("exec", "--profile", profile, "--engine", engine, ROOT / "examples" / f"{name}.py")
     assert (done.returncode, done.stdout, done.stderr) == (0, "16384 sums match numpy\n", "")

@@ -11,6 +11,8 @@ from support import ROOT
 
 from devemu.ops.exponential_tiler import exponential_tiling
 
+pytestmark = pytest.mark.arithmetic
+
 STEP = re.compile(
     r"(\w+\.)*(pipe_barrier|syncall|sync_all|set_flag|wait_flag|_order|hand_over|enque|deque|free_tensor)\("
 )

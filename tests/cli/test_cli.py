@@ -36,6 +36,7 @@ def test_the_summary_fits_a_screen():
 
 
 @pytest.mark.devemu(["dav2201", "dav3510"])
+@pytest.mark.slow
 def test_demo_passes_at_every_block_dim(device):
     demo = Demo(device)
     for block_dim in range(1, device.profile.cores.aic + 1):

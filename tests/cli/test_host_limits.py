@@ -54,6 +54,7 @@ def assert_refused(done, words):
 
 @pytest.mark.parametrize("limit", ["-v 8000000", "-f 64"])
 @pytest.mark.parametrize("command", WITH_A_BLOCK, ids=lambda command: command[:12])
+@pytest.mark.slow(keep=2)
 def test_no_room_for_the_shared_block(shell, limit, command):
     assert_refused(shell(f"ulimit {limit}", command), f"ulimit {limit[:2]}")
 
@@ -69,10 +70,12 @@ def test_too_few_descriptors(shell, command):
 
 
 @pytest.mark.parametrize("limit", ["-n 9", "-f 1"])
+@pytest.mark.slow
 def test_a_limit_on_the_compiler_is_no_fault_of_the_policy(shell, limit):
     assert_refused(shell(f"ulimit {limit}", f"explore --policy mine.cpp {ONE_SHAPE}"), f"ulimit {limit[:2]}")
 
 
+@pytest.mark.slow
 def test_a_limit_on_a_built_policy_is_no_fault_of_its_own(shell):
     command = f"explore --policy mine.cpp {ONE_SHAPE}"
     shell("", command)
@@ -86,6 +89,7 @@ def test_a_policy_that_only_mentions_a_limit_does_not_build(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["--help", "ps", "profile schema", "exec talk.py", "wide --leaves 1 --engine sim"])
+@pytest.mark.slow(keep=1)
 def test_an_output_that_is_closed_full_or_unread(shell, command):
     assert_refused(shell("", f"{command} >&-"), "standard output is closed")
     assert_refused(shell("", f"{command} >/dev/full"), "standard output: No space left")

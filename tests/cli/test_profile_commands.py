@@ -223,5 +223,6 @@ def distinct_chips():
 
 
 @pytest.mark.parametrize("name", distinct_chips())
+@pytest.mark.slow(keep=2)
 def test_demo_passes(name):
     assert cli_json("--profile", name)["findings"] == []

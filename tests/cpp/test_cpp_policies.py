@@ -101,6 +101,7 @@ SPINS = {
 
 
 @pytest.mark.parametrize("loop", SPINS.values(), ids=SPINS)
+@pytest.mark.slow(keep=1)
 def test_a_spin_loop_is_a_wait(write, loop):
     body = f"int index = ++n, wanted = launch.max_aicpu;\n{loop}\nreturn index;"
     path = write("std::atomic<int> n{0}, other{0};", body, "n = 0;", headers="thread")
@@ -124,6 +125,7 @@ TIMED = {
 
 
 @pytest.mark.parametrize(("loop", "seconds"), TIMED.values(), ids=TIMED)
+@pytest.mark.slow(keep=1)
 def test_a_timed_loop_gives_up_in_device_time(boot, write, loop, seconds):
     path = write("std::atomic<int> n{0};", f"{loop} return 1;", "", "using namespace std::chrono;", "chrono thread")
     result = boot("dav2201", policy=path).run(wide(1), block_dim=1)
@@ -149,6 +151,7 @@ def test_a_short_timeout_runs_out_only_for_late_threads(write):
     ],
     ids=["after", "inside", "tracking"],
 )
+@pytest.mark.slow
 def test_a_thread_can_tell_that_it_has_waited_long(write, wait):
     body = f"auto start = devemu::cycles(); int index = ++n; bool slow = false; {wait} return slow ? -1 : index;"
     path = write("std::atomic<int> n{0};", body, "n = 0;", headers="algorithm")
@@ -196,6 +199,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("statement", "kind", "words"), FAULTS.values(), ids=FAULTS)
+@pytest.mark.slow(keep=2)
 def test_a_fault_in_the_code_is_a_finding(write, statement, kind, words):
     before = "int deeper(int d) { volatile char pad[999]; pad[0] = 0; return d < 0 ? 0 : deeper(d + 1) + pad[0]; }"
     members = "int *volatile nowhere = nullptr; std::atomic<int> n{0};"
@@ -256,6 +260,7 @@ def test_code_that_cannot_run_is_bad_input(tmp_path, source, words):
     assert words in done.stderr
 
 
+@pytest.mark.slow
 def test_the_cache_goes_by_content(tmp_path, write, monkeypatch):
     calls, compiler = tmp_path / "calls", tmp_path / "my c++"
     compiler.write_text(f'#!/bin/sh\necho >> "{calls}"\nexec c++ "$@"\n')

@@ -149,6 +149,7 @@ def test_a_leaf_that_ends_its_process(device):
 
 @pytest.mark.parametrize("victim", ["boot", "ctrl", "sche-0", "cores-0", "signals"])
 @on_processes
+@pytest.mark.slow(keep=1)
 def test_killing_any_process_ends_the_others_and_the_device_recovers(boot, tmp_path, victim):
     device, gate = boot(), Gate(tmp_path)
     processes = family(device.run(wide(1)))
@@ -177,6 +178,7 @@ except KeyboardInterrupt:
 
 
 @pytest.mark.parametrize(("number", "output"), [(signal.SIGKILL, ""), (signal.SIGTERM, ""), (signal.SIGINT, "True\n")])
+@pytest.mark.slow(keep=1)
 def test_nothing_outlives_the_caller(tmp_path, number, output):
     gate = Gate(tmp_path)
     script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + CALLER
@@ -211,6 +213,7 @@ def test_a_bad_fault_is_refused(fault, words):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_slice_of_the_soak(seed):
     soak = runpy.run_path(str(ROOT / "tools" / "soak"))["soak"]
     assert sum(soak(faults=15, seed=seed).values()) == 15

@@ -11,6 +11,7 @@ import devemu
 
 
 @pytest.mark.parametrize("case", vectors("alloc_outcomes")["cases"], ids=lambda case: case["name"])
+@pytest.mark.slow(keep=5)
 def test_the_outcomes_are_those_of_the_independent_model(case):
     policy = devemu.builtin_policy({"dav2201": "cluster-window", "dav3510": "die-quota"}[case["arch"]])
     verdict = search(policy, case["arch"], case["schedulers"], case["rounds"], case["max_aicpu"])
@@ -65,6 +66,7 @@ def random_policy(chance):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow(keep=1)
 def test_the_reductions_lose_no_outcome_of_a_random_program(seed):
     chance = random.Random(seed)
     for _ in range(6):
@@ -84,6 +86,7 @@ def replay(finding, *more):
 @pytest.mark.parametrize(
     ("options", "words"), [("--profile dav2201", "inside the cluster bounds"), ("--block-dim 16", "stale maxima")]
 )
+@pytest.mark.slow(keep=1)
 def test_a_sweep_finds_the_fault_and_it_replays_on_both_engines(options, words):
     report = cli_json("explore", *options.split(), status=1)
     (finding,) = report["findings"]
@@ -144,6 +147,7 @@ def test_a_race_in_a_users_policy_replays_exactly_on_processes(policies):
     assert replay(finding)["findings"][0]["kind"] == "duplicate-index"
 
 
+@pytest.mark.slow
 def test_a_spin_loop_an_exception_and_an_endless_loop(policies):
     def explored(name, cpus, **more):
         return devemu.explore(policy=policies(name), schedulers=1, cpus=[cpus], **more)
@@ -172,6 +176,7 @@ def test_a_spent_budget_is_never_called_exhaustive_but_still_finds_faults():
     assert (found.exhaustive, kinds(found)) == (False, ["missing-scheduler"])
 
 
+@pytest.mark.slow
 def test_arbitrations_gap_is_real():
     options = ["explore", "--policy", "arbitration", "--cpus", "3-7"]
     findings = cli_json(*options, "--late", "--budget", 1000, status=1)["findings"]
@@ -181,6 +186,7 @@ def test_arbitrations_gap_is_real():
 
 
 @pytest.mark.parametrize("profile", ["dav2201", "dav3510"])
+@pytest.mark.slow
 def test_robust_survives_what_the_os_can_do(profile):
     harsh = devemu.explore(profile, policy="robust", block_dim=16, threads=3, late=True, reuse=True, occupied=4)
     assert (harsh.ok, harsh.exhaustive) == (True, True)
@@ -188,12 +194,14 @@ def test_robust_survives_what_the_os_can_do(profile):
 
 
 @pytest.mark.parametrize(("profile", "upstream"), [("dav2201", "cluster-window"), ("dav3510", "die-quota")])
+@pytest.mark.slow
 def test_robust_is_as_local_wherever_upstreams_policy_works(profile, upstream):
     for cpus in combinations(range(2, 8) if profile == "dav2201" else range(3, 9), 3):
         theirs, ours = (search(devemu.builtin_policy(each), profile, 2, [cpus]) for each in (upstream, "robust"))
         assert ours.locality[cpus] >= theirs.locality.get(cpus, 0)
 
 
+@pytest.mark.slow
 def test_compare_ranks_what_passes_first():
     rows = cli_json("explore", "--profile", "dav2201", "--compare", "--schedulers", 2, "--threads", 3)["shapes"]
     assert [bool(row["kinds"]) for row in rows] == [False] * 5 + [True] * 2

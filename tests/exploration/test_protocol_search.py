@@ -30,6 +30,7 @@ BREAKAGES = {
 
 
 @pytest.mark.parametrize("name", BREAKAGES)
+@pytest.mark.slow(keep=2)
 def test_the_search_sees_a_broken_protocol(monkeypatch, name):
     owner, method, right, wrong = BREAKAGES[name]
     source = textwrap.dedent(inspect.getsource(getattr(owner, method)))

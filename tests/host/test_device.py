@@ -141,6 +141,7 @@ def test_leaving_the_block_waits_and_raises_an_unread_error():
 
 
 @on_processes
+@pytest.mark.slow
 def test_many_rounds_touch_no_new_shared_memory(device):
     def touched(result):
         links = Path(f"/proc/{result.threads[0].pid}/fd").iterdir()

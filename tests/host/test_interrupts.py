@@ -68,6 +68,7 @@ def churn_tensors(device):
 
 
 @pytest.mark.parametrize("action", [run_some, recover_from_a_failure, poll_and_reset, churn_tensors])
+@pytest.mark.slow(keep=2)
 def test_the_device_works_after_an_interrupt_anywhere(boot, action, engine):
     device, stdout = boot("dav2201", timeout=60), sys.stdout
     kept = device.tensor([1, 2, 3])
@@ -134,6 +135,7 @@ def test_a_submission_keeps_its_device_alive(engine):
 
 
 @on_processes
+@pytest.mark.slow
 def test_the_timeout_bounds_the_wait_for_a_stopped_boot_process(boot):
     device = boot("dav2201", timeout=5)
     processes = family(device.run(wide(1), block_dim=1))

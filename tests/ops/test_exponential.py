@@ -10,6 +10,8 @@ from devemu import asc
 from devemu.ops import exponential_, exponential_tiling
 from devemu.ops.exponential_kernel import make_words, read_tiling, store
 
+pytestmark = pytest.mark.arithmetic
+
 VECTORS = vectors("exponential")
 BOTH = pytest.mark.devemu(["dav2201", "dav3510"])
 
@@ -82,6 +84,7 @@ def raw_words(address, packed):
 
 @BOTH
 @pytest.mark.parametrize("case", VECTORS["values"], ids=lambda case: case["note"])
+@pytest.mark.slow(keep=5)
 def test_the_samples_and_their_raw_words(device, case):
     given = arguments(case)
     tiling, raw = exponential_tiling(**given), np.zeros(given["count"], np.uint32)

@@ -5,6 +5,7 @@ CASES = vectors("alloc_outcomes")["cases"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.slow(keep=5)
 def test_allocation_gives_an_outcome_of_the_exhaustive_model(boot, case):
     device = boot(case["arch"], settings={"launch.max_schedulers": 5})
     shape = {"schedulers": case["schedulers"], "max_aicpu": case["max_aicpu"], "block_dim": 5}

@@ -65,6 +65,7 @@ def check_random_graph(device, random, block_dim):
 
 
 @pytest.mark.parametrize("mode", MODES, ids=lambda m: "".join(f"{x:d}" for x in m))
+@pytest.mark.slow(keep=3)
 def test_each_leaf_runs_once_on_its_core_type_after_its_predecessors(boot, mode):
     profile = ("dav2201", "dav3510")[sum(mode) % 3 > 0]
     small = {"runtime.max_leaves": 100, "runtime.private_ready": 5}

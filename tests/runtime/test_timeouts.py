@@ -116,6 +116,7 @@ def test_a_short_delay_is_harmless(boot):
     assert boot(faults="delay=50ms@thread:3").run(wide(100), block_dim=32).device_seconds == 0.05
 
 
+@pytest.mark.slow
 def test_a_runaway_leaf_is_stopped_and_its_stack_shown(boot):
     def spin_for_ever():
         while True:

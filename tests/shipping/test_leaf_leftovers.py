@@ -84,7 +84,7 @@ def test_they_end_with_a_launch_that_is_stopped_too(device, start):
     pid, graph = device.tensor([0]), devemu.Graph()
     graph.add(int, after=graph.add_wait(device.signal(), after=graph.add(lambda: pid.fill(start()))))
     submission = device.submit(graph)
-    eventually(lambda: submission.done() or pid.numpy()[0])
+    eventually(lambda: submission.done(0.05) or pid.numpy()[0])
     assert is_running(int(pid.numpy()[0]))
     device.reset()
     assert not is_running(int(pid.numpy()[0]))
@@ -218,6 +218,7 @@ def stubborn():
 
 
 @pytest.mark.parametrize("blocking", [lambda gate: gate.leaf, lambda gate: stubborn])
+@pytest.mark.slow(keep=1)
 def test_the_timeout_ends_a_leaf_that_blocks(boot, tmp_path, blocking):
     device = boot(timeout=1)
     assert kinds(failure(device, chain(blocking(Gate(tmp_path))), block_dim=1))[0] == "timeout"

@@ -175,6 +175,7 @@ def spin():
 
 
 @pytest.mark.parametrize("culprit", [spin, lambda: 1 / 0])
+@pytest.mark.slow(keep=1)
 def test_a_failed_launch_has_its_trace(boot, tmp_path, culprit):
     device = boot("dav2201", trace=True, timeout=3)
     events = events_of(failure(device, chain(nothing, culprit, nothing)).result.trace, tmp_path)
