@@ -32,7 +32,7 @@ def read_recording(evidence: Evidence, structure: Structure, clock: str, now: in
 
     waits, phases = evidence.waits(), {}
     for actor, (log, _) in logs.items():
-        marks = log[log[:, 1] <= Entry.POINT].tolist()
+        marks = log[log[:, 1] <= Entry.POINT.value].tolist()
         own = [Phase(Point(point).name, since, time) for (since, *_), (time, _, point) in pairwise(marks)]
         timeout, death = timeouts.get(actor), evidence.ending.death
         if own and own[-1].name == Point.EXIT.name and timeout not in (None, Wait.ALLOCATION):
@@ -57,7 +57,7 @@ def read_recording(evidence: Evidence, structure: Structure, clock: str, now: in
         phases,
         {actor: evidence.name(actor) for actor in logs},
         {actor: evidence.logical_id(actor) or 0 for actor in cores},
-        lines[lines[:, 1] >= Entry.RING],
+        lines[lines[:, 1] >= Entry.RING.value],
         start,
         end,
         sum(dropped for _, dropped in logs.values()),

@@ -19,6 +19,9 @@ from devemu.shipping.arguments import Call
 from devemu.shipping.packing import Shipment
 from devemu.tracing.structure import Structure
 
+# Plain ints: numpy asks an enum's class for hooks, and drops a Ctrl-C that comes meanwhile.
+_AICPU, _MIX, _HUB = map(int, (Route.AICPU, Route.MIX, Route.HUB))
+
 
 @dataclass(frozen=True)
 class Image:
@@ -99,13 +102,13 @@ def _compile(graph: GraphData, max_leaves: int, dies_are_served: bool) -> Image:
 
     routes = np.array(graph.routes, np.int64)[order]
     if not dies_are_served:
-        routes[routes < Route.AICPU] &= 1
+        routes[routes < _AICPU] &= 1
     members = np.full((len(graph.groups), 3), -1)
     group_at = np.full(len(graph), -1)
     for row, group in enumerate(graph.groups):
         members[row, : len(group)] = at = position[list(group)]
         group_at[at] = row
-    routes[group_at >= 0] = Route.MIX
+    routes[group_at >= 0] = _MIX
 
     data = bytearray()
     tasks = []
@@ -113,8 +116,8 @@ def _compile(graph: GraphData, max_leaves: int, dies_are_served: bool) -> Image:
         first, last = np.searchsorted(sources, (start, end))
         inside = targets[first:last] < end  # device tasks run one at a time, which keeps the other edges
         leaves = order[start:end].tolist()
-        groups = members[sorted(set(group_at[start:end][routes[start:end] == Route.MIX].tolist()))]
-        awaited = [graph.awaited[leaves[at]] for at in np.flatnonzero(routes[start:end] == Route.AICPU)]
+        groups = members[sorted(set(group_at[start:end][routes[start:end] == _MIX].tolist()))]
+        awaited = [graph.awaited[leaves[at]] for at in np.flatnonzero(routes[start:end] == _AICPU)]
         tasks.append((len(data), [graph.calls[leaf] for leaf in leaves]))
         data += _device_task(
             start,
@@ -163,13 +166,13 @@ def _device_task(
         return offset
 
     details = np.zeros(leaves, np.int64)
-    details[routes == Route.AICPU] = np.arange(len(awaited))
+    details[routes == _AICPU] = np.arange(len(awaited))
     details[members[members >= 0]] = np.nonzero(members >= 0)[0]
     capacities = np.bincount(routes, minlength=len(Route))
-    capacities[Route.MIX] = len(members)
+    capacities[_MIX] = len(members)
 
     task = np.zeros((), DeviceTask.dtype)
-    task["leaves"], task["to_dispatch"] = leaves, leaves - capacities[Route.HUB]
+    task["leaves"], task["to_dispatch"] = leaves, leaves - capacities[_HUB]
     task["first_position"], task["groups"] = first_position, len(members)
     task["indices"] = place(indices)
     task["routes"], task["details"] = place(routes), place(details)
@@ -177,7 +180,7 @@ def _device_task(
     task["successor_starts"] = place(np.searchsorted(sources, np.arange(leaves + 1)))
     task["successors"], task["awaited"] = place(targets), place(awaited)
     task["members"], task["members_ready"] = place(members), place(len(members))
-    task["queues"]["capacity"] = capacities[: Route.HUB]
-    task["queues"]["entries"] = [place(capacity) for capacity in capacities[: Route.HUB].tolist()]
+    task["queues"]["capacity"] = capacities[:_HUB]
+    task["queues"]["entries"] = [place(capacity) for capacity in capacities[:_HUB].tolist()]
     task["next"] = 0 if is_last else DeviceTask.size + len(body)
     return task.tobytes() + body
