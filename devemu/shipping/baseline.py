@@ -98,6 +98,10 @@ class Baseline:
         self._each = [_References([each]) for each in near]
         self._near, self._far = _References(near), _References(holders[len(near) :])
 
+    def is_untouched(self) -> bool:
+        """Return whether all that `restore` covers is as it came."""
+        return not self._near.have_changed() and all(value.read() == value.first_read for value in self._near_values)
+
     def restore(self, written: list[np.ndarray]) -> bool:
         """Undo a leaf's changes. Add the arrays among them to `written`, and return whether anything had."""
         has_changed = self._near.have_changed()

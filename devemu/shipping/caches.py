@@ -2,8 +2,11 @@
 
 import functools
 import gc
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
+
+_QUICKLY_REFILLED = 128
 
 CachedFunction: Any = type(functools.cache(int))
 Entry = tuple[tuple[Any, ...], tuple[tuple[str, Any], ...], Any]
@@ -34,11 +37,18 @@ def cached_entries(function: Any) -> Iterator[Entry]:
 
 
 class CacheCopy:
-    """Builds the cached function first and fills it later, since its function and results may refer to it."""
+    """Builds the cached function first and fills it later, since its function and results may refer to it.
+
+    Each leaf finds the cache as it came. So that each need not work the same thing out again, results are also kept
+    behind it, and given out while the program is as it was when they were worked out.
+    """
 
     def __init__(self, maxsize: int | None, typed: bool) -> None:
-        self._answer: Callable[..., Any] = int
-        self.entries: tuple[Entry, ...] = ()
+        self.is_program_untouched: Callable[[], bool] = lambda: False
+        self._answer: Callable[..., Any] = self._work_out
+        self._entries: tuple[Entry, ...] = ()
+        self._kept: dict[object, object] = {}
+        self._most_kept = math.inf if maxsize is None else maxsize
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             return self._answer(*arguments, **keywords)
@@ -47,20 +57,35 @@ class CacheCopy:
 
     def wrap(self, attributes: tuple[tuple[str, Any], ...]) -> None:
         vars(self.cached).update(attributes)
-        self._answer = self.cached.__wrapped__
 
     def fill(self, entries: tuple[Entry, ...]) -> None:
-        self.entries = entries
+        self._entries = entries
         self.cached.cache_clear()
         for arguments, keywords, result in entries:
             self._answer = functools.partial(_give, result)
             self.cached(*arguments, **dict(keywords))
-        self._answer = self.cached.__wrapped__
+        self._answer = self._work_out
 
-    def has_lost_entries(self) -> bool:
-        """Return whether some that it came with may have been cleared or pushed out."""
-        counts = self.cached.cache_info()
-        return bool(self.entries) and (counts.currsize != counts.misses or counts.currsize < len(self.entries))
+    def restore(self, leaf_changed_program: bool) -> None:
+        """A large cache keeps what a leaf that changed nothing has added, since refilling it would take long."""
+        counts, size = self.cached.cache_info(), len(self._entries)
+        is_reordered = counts.maxsize is not None and counts.hits > 0
+        if counts.misses == counts.currsize == size and not is_reordered:
+            return
+        has_lost_entries = counts.currsize != counts.misses or counts.currsize < size
+        if size <= _QUICKLY_REFILLED or leaf_changed_program or has_lost_entries:
+            self.fill(self._entries)
+
+    def _work_out(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not self._most_kept or not self.is_program_untouched():
+            return self.cached.__wrapped__(*arguments, **keywords)
+        key = arguments, tuple(keywords.items()), tuple(map(type, (*arguments, *keywords.values())))
+        if key in self._kept:
+            return self._kept[key]
+        result = self.cached.__wrapped__(*arguments, **keywords)
+        if len(self._kept) < self._most_kept and self.is_program_untouched():
+            self._kept[key] = result
+        return result
 
 
 def _give(result: object, /, *arguments: object, **keywords: object) -> object:

@@ -194,7 +194,11 @@ class _Copy:
 
     def load(self, memory: Memory) -> None:
         calls = self.program.load(memory)
-        self._baseline = Baseline(self.program, calls, len(calls) if isinstance(calls, list) else calls.runs)
+        leaves = len(calls) if isinstance(calls, list) else calls.runs
+        baseline = self._baseline = Baseline(self.program, calls, leaves)
+        if leaves > 1:
+            for cache in self.program.caches:
+                cache.is_program_untouched = lambda: baseline.is_untouched() and self.surroundings.are_in_force()
         self.calls, self.surroundings = calls, self.surroundings.interned()
 
     def restore(self, has_moved: bool) -> LostWrite | None:
@@ -203,9 +207,8 @@ class _Copy:
         arrays = self.program.arrays
         written = arrays.undo_writes() if arrays.size else []
         is_tainted = self._baseline.restore(written) or bool(written) or has_moved
-        for cache in self.program.caches:  # what a leaf that changed nothing has cached is what any other would get
-            if is_tainted or cache.has_lost_entries():
-                cache.fill(cache.entries)
+        for cache in self.program.caches:
+            cache.restore(is_tainted)
         first, self._cleared = self._cleared, len(self.suspects)
         return self._lost(self.suspects[first:], written) if written else None
 

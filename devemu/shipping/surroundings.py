@@ -40,6 +40,9 @@ class Surroundings:
         search_path, arguments = list(map(os.path.normpath, entries)), list(map(str, sys.argv))
         return cls(folder, _VARIABLES.copy(), search_path, arguments, sys.getrecursionlimit())
 
+    def are_in_force(self) -> bool:
+        return working_folder() == self.folder and self.environment == _VARIABLES
+
     def apply(self) -> bool:
         """Touches only what differs. Returns whether the folder or the environment did."""
         has_moved = working_folder() != self.folder

@@ -193,7 +193,8 @@ def check_program(device, seed, folder):
     del sys.modules[name], sys.modules[helper]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DEVEMU_PROGRAMS", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DEVEMU_PROGRAMS", 24))))
+@pytest.mark.slow(keep=6)
 def test_both_engines_agree_with_a_direct_call(device, seed, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("GENERATED", "")

@@ -419,6 +419,13 @@ def test_a_function_is_cached_once_for_leaves_that_change_nothing(device):
     assert len(device.run(graph, block_dim=1).prints) == 1
 
 
+def test_a_leaf_that_changes_the_program_is_not_given_anothers_cached_result(device):
+    scale = [1]
+    scaled = functools.cache(lambda n: n * scale[0])
+    graph = chain(lambda: print(scaled(2)), lambda: print(scale.insert(0, 5) or scaled(2)), lambda: print(scaled(2)))
+    assert sorted(line.text for line in device.run(graph, block_dim=1).prints) == ["10", "2", "2"]
+
+
 @pytest.mark.parametrize(
     ("make", "meddle"),
     [
