@@ -1,6 +1,7 @@
-"""Users' text: reading it from a file, and guessing what a misspelt word means."""
+"""Text from and for users: reading a file, suggesting a spelling, and laying out tables and counts."""
 
 import difflib
+import io
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -12,12 +13,13 @@ _MOST_PROGRAM_MIB = 16
 
 
 def read_text(path: str | os.PathLike[str], most_mib: int) -> str:
-    """UTF-8, 16 or 32, with any line ends. Other bytes become U+FFFD, which is harmless in a comment."""
+    """Read UTF-8, 16 or 32, with any line ends. Other bytes become U+FFFD, which is harmless in a comment."""
     data = _read_bytes(path, most_mib)
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    # A statistical detector would take UTF-8 with one stray byte for a legacy encoding, and misread all the rest.
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
     if "\0" in text:
         raise InputError("it is not text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
 def check_program(path: str) -> None:
@@ -31,31 +33,37 @@ def check_program(path: str) -> None:
 
 
 def _read_bytes(path: str | os.PathLike[str], most_mib: int) -> bytes:
+    most_bytes = most_mib << 20
     try:
         # Opening without blocking makes a FIFO that nobody writes to read as empty.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             os.set_blocking(file.fileno(), True)
             size = os.fstat(file.fileno()).st_size
-            data = file.read((most_mib << 20) + 1) if size <= most_mib << 20 else b""
+            data = file.read(most_bytes + 1) if size <= most_bytes else b""
     except (OSError, ValueError) as error:
         raise_if_limit(error)
         raise InputError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
-    if max(size, len(data)) > most_mib << 20:
+    if max(size, len(data)) > most_bytes:
         raise InputError(f"it is over the limit of {most_mib} MiB")
     return data
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return a clause that suggests the closest choice, to end a message with, or "" if none is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:100].lower(), by_lower_case, 1)
-    return "".join(f"; did you mean {by_lower_case[match]}?" for match in matches)
+    return f"; did you mean {by_lower_case[matches[0]]}?" if matches else ""
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
+    """Align the rows in indented columns, with a dash for None."""
     cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Write a number with its noun, as in "1 leaf" or "4,000 leaves"."""
+    if number == 1:
+        return f"{number} {noun}"
+    return f"{number:,} {plural or noun + 's'}"

@@ -1,8 +1,8 @@
 """Where a profile's value was written, and what is wrong with it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from devemu.findings import InputError
 
@@ -12,14 +12,20 @@ _MOST_SHOWN = 100
 @dataclass(frozen=True)
 class Origin:
     file: str | None
-    """None for a default or a setting."""
+    """It is None for a default or a setting."""
     line: int | None = None
     remark: str = ""
     is_builtin: bool = False
 
+    def on_line(self, line: int | None) -> Self:
+        """Return that line of the same file. A setting has no lines, and stays as it is."""
+        return replace(self, line=line) if self.file else self
+
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
-        return f"{place} ({self.remark})" if place and self.remark else place or self.remark
+        if place and self.remark:
+            return f"{place} ({self.remark})"
+        return place or self.remark
 
 
 SETTING = Origin(None, remark="setting")
@@ -34,8 +40,8 @@ class Problem:
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
-        parts = self.origin, "warning" * (self.severity == "warning"), self.key, self.message
-        return ": ".join(map(str, filter(None, parts)))
+        label = "warning" if self.severity == "warning" else None
+        return ": ".join(str(part) for part in (self.origin, label, self.key, self.message) if part)
 
 
 class ProfileError(InputError):
@@ -43,10 +49,17 @@ class ProfileError(InputError):
         self.problems = list(problems)
         super().__init__(self.problems)
 
+    @classmethod
+    def at(cls, origin: Origin, message: str, key: str | None = None) -> Self:
+        """Make the error for a single problem."""
+        return cls([Problem(origin, key, message)])
+
     def __str__(self) -> str:
-        return "\n".join(in_words(self.problems))
+        return "\n".join(problem_lines(self.problems))
 
 
-def in_words(problems: list[Problem]) -> list[str]:
-    hidden = len(problems[_MOST_SHOWN:])
-    return [*map(str, problems[:_MOST_SHOWN]), *[f"... and {hidden:,} more"] * bool(hidden)]
+def problem_lines(problems: list[Problem]) -> list[str]:
+    lines = [str(problem) for problem in problems[:_MOST_SHOWN]]
+    if len(problems) > _MOST_SHOWN:
+        lines.append(f"... and {len(problems) - _MOST_SHOWN:,} more")
+    return lines

@@ -10,7 +10,7 @@ from devemu.findings import harmless
 from devemu.host.launch.placement import host_shapes
 from devemu.profile.keys import NOTATIONS
 from devemu.profile.loading import Resolution
-from devemu.profile.problems import Problem, in_words
+from devemu.profile.problems import Problem, problem_lines
 from devemu.profile.shape import default_placement
 from devemu.profile.spec import Aicpu, Profile
 from devemu.profile.units import show_ids, show_size
@@ -60,7 +60,7 @@ def verdict(name: str, problems: list[Problem]) -> str:
     errors = sum(problem.severity == "error" for problem in problems)
     tally = [count(errors, "error")] if errors else ["valid"]
     tally += [count(len(problems) - errors, "warning")] * (len(problems) > errors)
-    return harmless("\n".join([*in_words(problems), f"{name}: {', '.join(tally)}"]))
+    return harmless("\n".join([*problem_lines(problems), f"{name}: {', '.join(tally)}"]))
 
 
 def verdict_to_json(name: str, problems: list[Problem]) -> dict[str, Any]:

@@ -43,6 +43,27 @@ def test_other_spellings_give_the_same_profile(tmp_path, saved):
     assert load(tmp_path, saved) == load_profile("DAV2201")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_stray_byte_in_a_comment_changes_no_value(tmp_path, encoding):
+    assert load(tmp_path, f"{VARIANT}name: 昇腾\n".encode(encoding) + b"# caf\xe9\n").name == "昇腾"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32", "utf-32-le", "utf-32-be"])
+def test_wide_encodings_keep_their_line_numbers(tmp_path, encoding):
+    with pytest.raises(ValueError, match=r"chip.yml:3: cores.aic: expected"):
+        load(tmp_path, "extends: dav3510\r\ncores:\r  aic: 0\n".encode(encoding))
+
+
+def test_an_alias_means_the_latest_anchor_of_its_name(tmp_path):
+    chip = load(tmp_path, VARIANT + "runtime: {ring_depth: &n 2, mix_batch: &n 3, task_records: *n}")
+    assert (chip.runtime.ring_depth, chip.runtime.task_records) == (2, 3)
+
+
+def test_a_key_that_is_an_alias_is_reported_on_its_own_line(tmp_path):
+    with pytest.raises(ValueError, match=r"chip.yml:4: cores.aic: expected"):
+        load(tmp_path, VARIANT + "name: &key aic\ncores:\n  *key : 0")
+
+
 def bomb():
     return "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 
