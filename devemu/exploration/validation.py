@@ -9,10 +9,10 @@ from devemu.exploration.results import chip_options, program
 from devemu.findings import InputError
 from devemu.host.launch.placement import host_shapes
 from devemu.limits import raise_if_limit
+from devemu.profile.constraints import Objection, oddities
 from devemu.profile.loading import Resolution, load_profile, resolve_named
 from devemu.profile.notations import GROUPS
 from devemu.profile.problems import Origin, Problem, ProfileError
-from devemu.profile.sense import Objection, oddities
 from devemu.profile.units import show_ids
 from devemu.runtime.policies import BUILTIN
 from devemu.runtime.policies.cluster_window import ClusterWindow, window

@@ -26,7 +26,7 @@ SOURCES = {
     "memory.l0c": ("AICoreSpec", "l0_c_size"),
     "memory.bt": ("AICoreSpec", "bt_size"),
 }
-"""For a profile's key: the section, and the keys that can give it, the best first."""
+"""This gives, for a profile's key, the file's section and then the keys that can supply it, the best first."""
 _REQUIRED = ("cores.aic", "cores.aiv", "memory.ub")
 
 
@@ -36,27 +36,28 @@ class _Platform:
         # Indentation would make a line continue the one before, and the case of names is irregular.
         lines = [" ".join(line.split()) for line in text.split("\n")]
         self._lines = [line.lower().replace(" ", "") if line.startswith("[") else line for line in lines]
-        if sum(map(bool, lines)) > _MOST_LINES:
-            raise self.refusal(None, None, f"a platform file may have at most {_MOST_LINES:,} lines")
+        if len(lines) - lines.count("") > _MOST_LINES:
+            raise self.error_at(None, None, f"a platform file may have at most {_MOST_LINES:,} lines")
         self._parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
         try:
             self._parser.read_file(self._lines)
         except configparser.DuplicateOptionError as error:
-            raise self.refusal(error.lineno, error.option, f"already set in [{error.section}]") from None
+            raise self.error_at(error.lineno, error.option, f"already set in [{error.section}]") from None
         except configparser.DuplicateSectionError as error:
-            raise self.refusal(error.lineno, None, f"a second [{error.section}]") from None
+            raise self.error_at(error.lineno, None, f"a second [{error.section}]") from None
         except configparser.MissingSectionHeaderError as error:
-            raise self.refusal(error.lineno, None, "not a platform file: expected [version] first") from None
+            raise self.error_at(error.lineno, None, "not a platform file: expected [version] first") from None
         except configparser.ParsingError as error:
             raise ProfileError(
-                Problem(replace(origin, line=line), None, f"expected key=value, not {lines[line - 1]!r:.60}")
+                Problem(origin.on_line(line), None, f"expected key=value, not {lines[line - 1]!r:.60}")
                 for line, _ in error.errors
             ) from None
 
-    def refusal(self, line: int | None, key: str | None, message: str) -> ProfileError:
-        return ProfileError([Problem(replace(self._origin, line=line), key, message)])
+    def error_at(self, line: int | None, key: str | None, message: str) -> ProfileError:
+        return ProfileError.at(self._origin.on_line(line), message, key)
 
     def find(self, section: str, *names: str) -> tuple[str, Origin] | None:
+        """Return the first of these keys that has a value, as that value and its origin."""
         for name in names:
             if value := self._parser.get(section.lower(), name, fallback="").strip("\"'"):
                 return value, replace(self._origin, line=self._line_of(section, name), remark=name)
@@ -65,7 +66,8 @@ class _Platform:
     def _line_of(self, section: str, name: str) -> int | None:
         is_inside = False
         for number, line in enumerate(self._lines, 1):
-            is_inside = line.startswith(f"[{section.lower()}]") if line.startswith("[") else is_inside
+            if line.startswith("["):
+                is_inside = line.startswith(f"[{section.lower()}]")
             if is_inside and line.replace(":", "=").partition("=")[0].strip().lower() == name.lower():
                 return number
         return None
@@ -75,11 +77,11 @@ def layer_of_platform(text: str, origin: Origin) -> Layer:
     platform, layer = _Platform(text, origin), Layer(origin)
     found = platform.find("version", "NpuArch", "AIC_version")
     if not found:
-        raise platform.refusal(None, None, "not a platform file: it has no NpuArch in [version]")
+        raise platform.error_at(None, None, "not a platform file: it has no NpuArch in [version]")
     named, where = found
     if named.lower() not in _ARCHITECTURES:
         message = f"this chip has architecture {named:.60}, and devemu emulates only 2201 and 3510"
-        raise platform.refusal(where.line, where.remark, message)
+        raise platform.error_at(where.line, where.remark, message)
     layer.state("extends", f"dav{_ARCHITECTURES[named.lower()]}", where)
     for key, (section, *names) in SOURCES.items():
         if found := platform.find(section, *names):

@@ -22,14 +22,16 @@ def chip_names() -> list[str]:
 
 
 def builtin_layer(name: str) -> Layer | None:
+    """Return the layer of a built-in file or chip, or None if there is none of that name."""
     name = name.strip().lower()
     if name in file_names():
         return layer_of_yaml(*_read(f"{name}.yaml"))
     found = _chips().get(name.removeprefix(_PREFIX.lower()))
-    return found and _chip_layer(*found)
+    return _chip_layer(*found) if found else None
 
 
 def architecture_layer(npu_arch: int) -> Layer:
+    """Return the defaults of the `kernel` keys for one value of __NPU_ARCH__."""
     row = next(entry for entry in _table("architectures").items if entry.key == str(npu_arch))
     layer = Layer(row.origin)
     layer.state_all(row.value.items, "kernel.")

@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Entries:
-    """A mapping that keeps repeated keys."""
+    """This stands for a YAML mapping, and keeps its repeated keys."""
 
     items: list[Entry]
 

@@ -24,24 +24,30 @@ NOTATIONS: dict[str, Notation] = {
 DEFAULTS = {key: _FIELDS[key].default for key in NOTATIONS if _FIELDS[key].default is not dataclasses.MISSING}
 
 
-def unknown(key: str) -> str:
+def unknown_key_message(key: str) -> str:
+    """Suggest the same name in another section, or else a similar name, or else list the section's keys."""
     section, _, name = key.rpartition(".")
     name = name.replace("-", "_")
     same_name = [known for known in _FIELDS if known.rpartition(".")[2] == name]
     if same_name:
         return f"unknown key; did you mean {' or '.join(same_name)}?"
     siblings = [known.rpartition(".")[2] for known in _FIELDS if known.rpartition(".")[0] == section]
-    siblings += ["extends"] * (not section)
-    hint = did_you_mean(name, siblings).replace("mean ", f"mean {section}." if section else "mean ")
-    listing = f"; {section or 'a profile'} has {', '.join(siblings)}" if siblings else did_you_mean(key, _FIELDS)
-    return f"unknown key{hint or listing}"
+    if not section:
+        siblings.append("extends")
+    if not siblings:
+        return f"unknown key{did_you_mean(key, _FIELDS)}"
+    hint = did_you_mean(name, siblings)
+    if not hint:
+        return f"unknown key; {section or 'a profile'} has {', '.join(siblings)}"
+    if section:
+        hint = hint.replace("mean ", f"mean {section}.")
+    return f"unknown key{hint}"
 
 
 def build(values: Mapping[str, Any], section: Any = Profile, prefix: str = "") -> Any:
-    keys = {field.name: prefix + field.name for field in dataclasses.fields(section)}
-    return section(
-        **{
-            name: build(values, SECTIONS[key], f"{key}.") if key in SECTIONS else values[key]
-            for name, key in keys.items()
-        }
-    )
+    """Make a Profile, or one of its sections, from values by dotted key."""
+    arguments = {}
+    for field in dataclasses.fields(section):
+        key = prefix + field.name
+        arguments[field.name] = build(values, SECTIONS[key], f"{key}.") if key in SECTIONS else values[key]
+    return section(**arguments)

@@ -19,17 +19,18 @@ _MOST_HINTS = 100  # each costs a search
 class Layer:
     origin: Origin
     values: dict[str, Any] = field(default_factory=dict)
-    """By dotted key; only those that could be read."""
+    """These are the values that could be read, by dotted key."""
     origins: dict[str, Origin] = field(default_factory=dict)
-    """Of those that could not, too."""
+    """Every key that is stated has an origin, even if its value could not be read."""
     extends: Entry | None = None
     problems: list[Problem] = field(default_factory=list)
 
     def state(self, key: str, value: object, origin: Origin) -> None:
+        """Read the value of a key or a section. A mistake joins `problems`, and is not raised."""
         key = key.strip().lower()
         if key in self.origins:
             line = self.origins[key].line
-            self.problems.append(Problem(origin, key, "already set" + f" on line {line}" * bool(line)))
+            self.problems.append(Problem(origin, key, f"already set on line {line}" if line else "already set"))
             if key not in keys.SECTIONS:
                 return
         self.origins[key] = origin
@@ -50,7 +51,7 @@ class Layer:
                 raise InputError(f"expected one built-in name or file, not {value or ''!r:.60}")
             self.extends = Entry(key, value.strip(), origin)
         elif key not in keys.SECTIONS:
-            raise InputError(keys.unknown(key) if len(self.problems) < _MOST_HINTS else "unknown key")
+            raise InputError(keys.unknown_key_message(key) if len(self.problems) < _MOST_HINTS else "unknown key")
         elif isinstance(value, Entries):
             self.state_all(value.items, f"{key}.")
         elif isinstance(value, Mapping):
@@ -66,18 +67,18 @@ def layer_of_yaml(text: str, origin: Origin) -> Layer:
     root = parse_yaml(text, origin)
     if not isinstance(root, Entries):
         found = "it is empty" if root is None else f"not {quoted(root)}{typing_hint(root)}"
-        raise ProfileError([Problem(origin, None, f"expected keys and values, such as 'extends: dav3510'; {found}")])
+        raise ProfileError.at(origin, f"expected keys and values, such as 'extends: dav3510'; {found}")
     for key, value, where in root.items:
         if key.lower() == "version" and str(value).isdecimal() and len(value) < 9 and parse_integer(value) > VERSION:
             message = f"this devemu reads version {VERSION} of the format, not {value}; upgrade devemu"
-            raise ProfileError([Problem(where, "version", message)])  # its other keys may be right
+            raise ProfileError.at(where, message, "version")  # its other keys may be right
     layer = Layer(origin)
     layer.state_all(root.items)
     return layer
 
 
 def layer_of_settings(settings: Mapping[str, object]) -> Layer:
-    """A string is read as YAML."""
+    """Make a layer of the user's settings, in which a string is read as YAML."""
     layer = Layer(SETTING)
     for key, value in settings.items():
         try:

@@ -17,7 +17,7 @@ _SEQUENCES = (list, tuple, range, set, frozenset)
 class Notation:
     expected: str
     parse: Callable[[Any], Any]
-    """Takes YAML's text or a Python value. An InputError from it adds its message, if any, as a hint."""
+    """It takes YAML's text or a Python value. An InputError from it adds its message, if any, as a hint."""
     schema: dict[str, Any]
     show: Callable[[Any], str] = str
 
@@ -36,7 +36,7 @@ def quoted(value: object) -> str:
 
 
 def typing_hint(value: object) -> str:
-    """For slips that are hard to see."""
+    """Return a clause that points out a slip that is hard to see, or an empty string."""
     text = f"{value!s:.200}"
     if odd := [each for each in text if not each.isascii() and not each.isalpha()]:
         return f"; {odd[0]!r} is not ASCII but {unicodedata.name(odd[0], 'something else')}"
@@ -68,10 +68,10 @@ def between(least: int, most: int, show: Callable[[int], str] = str) -> Notation
 
 
 def size(least: int, most: int, step: int = 1) -> Notation:
-    steps = f" in steps of {step}" * (step > 1)
+    steps = f" in steps of {step}" if step > 1 else ""
     return Notation(
         f"a size from {units.show_size(least)} to {units.show_size(most)}{steps}, in B, KiB, MiB, GiB or TiB",
-        _number(units.parse_size, lambda number: least <= number <= most and not number % step),
+        _number(units.parse_size, lambda number: least <= number <= most and number % step == 0),
         {"type": ["integer", "string"], "minimum": least, "maximum": most, "pattern": "^[0-9.]+ *([KMGT]i)?B?$"},
         units.write_size,
     )
@@ -92,14 +92,15 @@ def _either(choices: Iterable[object]) -> str:
 
 
 def number_among(*choices: int, parse: Callable[[object], int] = units.parse_integer) -> Notation:
-    return Notation(_either(choices), _number(parse, choices.__contains__), {"enum": list(choices)})
+    return Notation(_either(choices), _number(parse, lambda number: number in choices), {"enum": list(choices)})
 
 
 def word_among(*choices: str) -> Notation:
     def parse(value: object) -> str:
-        if str(value).strip().lower() not in choices:
+        word = str(value).strip().lower()
+        if word not in choices:
             raise InputError(did_you_mean(str(value), choices))
-        return str(value).strip().lower()
+        return word
 
     return Notation(_either(choices), parse, {"enum": list(choices)})
 
@@ -115,12 +116,9 @@ def or_nothing(notation: Notation) -> Notation:
 
 def line_of_text(longest: int) -> Notation:
     def parse(value: object) -> str:
-        if (
-            not isinstance(value, str)
-            or not (text := value.strip())
-            or len(text) > longest
-            or not text.replace("\u200d", "").isprintable()
-        ):
+        text = value.strip() if isinstance(value, str) else ""
+        is_printable = text.replace("\u200d", "").isprintable()  # that joiner is part of some emoji
+        if not text or len(text) > longest or not is_printable:
             raise InputError
         if "\ufffd" in text:
             raise InputError("; save the file as UTF-8")
@@ -137,17 +135,20 @@ def _parse_flag(value: object) -> bool:
 
 
 def _parse_ids(value: object) -> tuple[int, ...]:
-    parts = list(value) if isinstance(value, _SEQUENCES) else [] if value is None else None
+    if value is None:
+        return ()
     try:
-        if parts is None:
+        if not isinstance(value, _SEQUENCES):
             return units.parse_id_set(str(value))
-        return tuple(sorted({each for part in set(map(str, parts)) for each in units.parse_id_list(part)}))
+        return tuple(sorted({each for part in set(map(str, value)) for each in units.parse_id_list(part)}))
     except InputError:
         raise InputError from None
 
 
 def _parse_groups(value: object) -> tuple[tuple[int, ...], ...]:
-    groups = list(value) if isinstance(value, _SEQUENCES) else [] if value is None else [value]
+    if value is None:
+        return ()
+    groups = list(value) if isinstance(value, _SEQUENCES) else [value]
     if len(groups) > units.MAX_ID:
         raise InputError
     if len(groups) > 1 and all(str(group).strip().isdecimal() for group in groups):

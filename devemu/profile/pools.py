@@ -1,5 +1,6 @@
 """A guess at a chip's CPU ids, when only their number is known."""
 
+import math
 from itertools import pairwise
 
 from devemu.profile.layers import Layer
@@ -13,7 +14,7 @@ def assume_pool(layer: Layer, count: int, origin: Origin) -> None:
     assert layer.extends
     if layer.extends.value == "dav2201":
         pool = range(2, 2 + count)
-        dies = [range(-(-pool.stop // 4) * 4)]
+        dies = [range(math.ceil(pool.stop / 4) * 4)]
         clusters = [range(first, first + 4) for first in dies[0][::4]]
     else:
         first = 3 if count in (6, 7) else 1  # upstream's die splits imply that these leave ids 1 and 2 to the OS
@@ -28,6 +29,6 @@ def assume_pool(layer: Layer, count: int, origin: Origin) -> None:
 
 
 def _pairs(die: range) -> list[range]:
-    """An odd CPU joins the first."""
+    """Split a die into clusters of two. An odd CPU joins the first."""
     bounds = [die.start, *range(die.start + 2 + len(die) % 2, die.stop, 2), die.stop]
     return [range(start, stop) for start, stop in pairwise(bounds) if start < stop]

@@ -1,5 +1,6 @@
 """The host's arithmetic: how many threads and schedulers a launch gets, and where the threads land."""
 
+import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,16 +13,16 @@ from devemu.profile.units import MAX_ID
 
 @dataclass(frozen=True)
 class Shape:
-    """The numbers that make a program."""
+    """Launches that agree in these numbers share a program."""
 
     block_dim: int
-    """B: cube cores launched (nrValidAic)."""
+    """This is B, the number of cube cores launched (nrValidAic)."""
     schedulers: int
-    """S (scheCpuNum)."""
+    """This is S (scheCpuNum)."""
     threads: int
-    """N (nrAicpu)."""
+    """This is N (nrAicpu)."""
     max_aicpu: int
-    """maxAicpuNum."""
+    """The host passes this as maxAicpuNum."""
 
 
 def whole_number(name: str, value: Any, least: int, most: int, because: str = "") -> int:
@@ -50,7 +51,7 @@ def launch_shape(
     threads: int | None = None,
     max_aicpu: int | None = None,
 ) -> Shape:
-    """The shape that upstream's host would launch. Each argument that is given replaces its result."""
+    """Return the shape that upstream's host would launch. Each argument that is given replaces its result."""
     rules = profile.launch
     usable = len(profile.aicpu.cpus)
     if 1 <= rules.sched_aicpu_num < usable:
@@ -58,7 +59,7 @@ def launch_shape(
 
     block_dim = profile.cores.aic if block_dim is None else checked_block_dim(profile, block_dim)
     if schedulers is None:
-        schedulers = min(-(-block_dim // rules.aic_per_scheduler), usable - 1, rules.max_schedulers)
+        schedulers = min(math.ceil(block_dim / rules.aic_per_scheduler), usable - 1, rules.max_schedulers)
     schedulers = whole_number("schedulers", schedulers, 1, rules.max_schedulers, " (launch.max_schedulers)")
     if threads is None:
         wanted = _wanted_threads(profile, schedulers, usable)
@@ -71,12 +72,12 @@ def launch_shape(
 
 def _wanted_threads(profile: Profile, schedulers: int, usable: int) -> int:
     if profile.arch == 3510:
-        return -(-usable // 2) + schedulers // 2
+        return math.ceil(usable / 2) + schedulers // 2
     return 2 * schedulers - 1 if profile.launch.same_cluster else schedulers
 
 
 def default_placement(profile: Profile, threads: int) -> tuple[int, ...]:
-    """A CPU for each thread. Threads beyond the pool double up from the top, as the device's OS does."""
+    """Choose a CPU for each thread. Threads beyond the pool double up from the top, as under the device's OS."""
     pool = profile.aicpu.cpus
     placed = pool[:threads] if profile.launch.placement == "lowest" else pool[-threads:]
     return placed + tuple(pool[-1 - extra % len(pool)] for extra in range(threads - len(placed)))

@@ -14,7 +14,7 @@ _LONGEST_CHAIN = 16
 
 
 def layers_of(name: str) -> list[Layer]:
-    """The base first. If an `extends` cannot be followed, the first layer has that among its problems."""
+    """List the layers, the base first. If an `extends` cannot be followed, that is among the first one's problems."""
     chain = [_open(name, None)]
     while extends := chain[-1].extends:
         try:
@@ -37,7 +37,7 @@ def read_file(path: str, is_platform_file: bool) -> Layer:
         text = read_text(path, most_mib=1)
     except InputError as error:
         raise_if_limit(error)
-        raise ProfileError([Problem(origin, None, str(error))]) from None
+        raise ProfileError.at(origin, str(error)) from None
     if is_platform_file:
         from devemu.profile.cann import layer_of_platform
 
@@ -52,6 +52,7 @@ def read_file(path: str, is_platform_file: bool) -> Layer:
 
 
 def _open(name: str, beside: Origin | None) -> Layer:
+    """Read a built-in profile or a file. A relative path starts from the folder of the file `beside`."""
     if layer := catalogue.builtin_layer(name):
         return layer
     path = os.path.join(os.path.dirname(beside.file or ""), name) if beside else name

@@ -71,10 +71,12 @@ class Aicpu:
         return _group_of(cpu, self.clusters)
 
     def use_of(self, cpu: int) -> str:
-        return "usable" if cpu in self.cpus else "harvested" if cpu in self.harvested else "reserved"
+        if cpu in self.cpus:
+            return "usable"
+        return "harvested" if cpu in self.harvested else "reserved"
 
     def layout(self, also: Iterable[int] = ()) -> dict[int | None, dict[int | None, list[int]]]:
-        """Every CPU that is named, by die and cluster."""
+        """Group every CPU that is named by its die and cluster."""
         dies: dict[int | None, dict[int | None, list[int]]] = {}
         for cpu in sorted(set(self.cpus).union(also, self.harvested, *self.dies, *self.clusters)):
             dies.setdefault(self.die_of(cpu), {}).setdefault(self.cluster_of(cpu), []).append(cpu)
@@ -112,9 +114,9 @@ class Registers:
     """Byte offsets in a core's register window: multiples of 8, and at least 64 apart."""
 
     dispatch: Annotated[int, _OFFSET]
-    """DATA_MAIN_BASE."""
+    """A scheduler writes leaves here (DATA_MAIN_BASE)."""
     finish: Annotated[int, _OFFSET]
-    """COND."""
+    """The core writes ACK and FIN here (COND)."""
     fast_path: Annotated[int | None, or_nothing(_OFFSET)] = None
     """FAST_PATH_ENABLE, on a chip that has it."""
 
@@ -126,7 +128,7 @@ class Launching:
     aic_per_scheduler: Annotated[int, between(1, MAX_AIC)]
     """A scheduler is launched for each so many cube cores."""
     max_schedulers: Annotated[int, between(1, MAX_THREADS)]
-    """MAX_SCHEDULE_AICPU_NUM."""
+    """A launch has at most so many schedulers (MAX_SCHEDULE_AICPU_NUM)."""
     placement: Annotated[str, word_among("lowest", "highest")]
     """Which of the pool's CPUs the threads get when none are named."""
     same_cluster: _Flag
@@ -150,7 +152,7 @@ class Allocation:
     ctrl_window: _Duration
     """How long `arbitration` waits for ctrl on 2201 before it gives up a scheduler's CPU."""
     lone_ctrl_window: _Duration
-    """The same with a single scheduler, which fails instead."""
+    """How long it waits with a single scheduler, which fails instead."""
     ctrl_verdict: _Duration
     """How long the other schedulers wait for that decision."""
     cluster_bounds: _Groups = ()
@@ -229,11 +231,11 @@ class KernelLimits:
     matmul_aicore: _Flag
     """ASCENDC_MATMUL_AICORE: a core does its own matmuls, so it has no message ring."""
     max_rank: Annotated[int, between(1, 64)]
-    """K_MAX_SHAPE_DIM."""
+    """A tensor's shape has at most so many dimensions (K_MAX_SHAPE_DIM)."""
     buffers_per_pipe: Annotated[int, between(1, 4096)]
-    """QBUF_MAX_LEN."""
+    """A TPipe has at most so many buffers (QBUF_MAX_LEN)."""
     buffers_per_pool: Annotated[int, between(1, 4096)]
-    """QBUFPOOL_MAX_LEN."""
+    """A TBufPool has at most so many buffers (QBUFPOOL_MAX_LEN)."""
     message_slots: Annotated[int, between(1, MAX_MESSAGE_SLOTS)]
     """MAX_MSG_COUNT: requests that a vector core can have open with its cube core."""
     cache_line: Annotated[int, number_among(32, 64, 128, 256, 512)]
@@ -249,7 +251,7 @@ class KernelLimits:
 
 @dataclass(frozen=True)
 class Timeouts:
-    """All on the device clock."""
+    """Every timeout runs on the device clock."""
 
     ring: _Duration
     """A thread waits for the ring's flag, and as long again for a round in it."""
@@ -295,9 +297,9 @@ class Costs:
     register_write: _Cost
     """A scheduler writes a leaf to a dispatch register."""
     register_latency: _Cost
-    """From then until an idle core sees it."""
+    """The time from that write until an idle core sees it."""
     notice: _Cost
-    """From a core's ACK or FIN, or another scheduler's news, until an idle scheduler acts on it."""
+    """The time from a core's ACK or FIN, or another scheduler's news, until an idle scheduler acts on it."""
     register_read: _Cost
     """A scheduler reads the finish register of a completed leaf."""
     dispatch: _Cost
@@ -343,7 +345,7 @@ class Profile:
     name: Annotated[str, line_of_text(100)]
     """What reports call the chip; by default the file's name."""
     description: Annotated[str, line_of_text(500)] = ""
-    """For `profile list` and `profile show`. It is not inherited."""
+    """`profile list` and `profile show` print it. It is not inherited."""
     arch: Annotated[int, number_among(2201, 3510, parse=parse_architecture)]
     """The NPU architecture. 3101 is the old name of 3510."""
     cores: Cores
@@ -360,7 +362,7 @@ class Profile:
 
     @property
     def has_dies_and_mix_groups(self) -> bool:
-        """Whether schedulers have die roles, own their AICs' partners and can run mix groups."""
+        """Say whether schedulers have die roles, own their AICs' partners and can run mix groups."""
         return self.arch == 3510
 
     def cycles_to_ns(self, cycles: int) -> int:

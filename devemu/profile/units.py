@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from fractions import Fraction
-from itertools import groupby
 
 from devemu.findings import InputError
 
@@ -16,7 +15,7 @@ _RANGE = re.compile(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?")
 
 
 def parse_integer(value: object) -> int:
-    """Decimal, or hexadecimal after 0x. A leading zero does not mean octal."""
+    """Read decimal, or hexadecimal after 0x. A leading zero does not mean octal."""
     text = str(value).strip().lower()
     try:
         return int(text, 16 if text.startswith("0x") else 10)
@@ -38,41 +37,45 @@ def _parse_quantity(value: object, units: dict[str, int], example: str) -> int:
 
 
 def parse_size(value: object) -> int:
-    """In bytes."""
+    """Read a size, and return it in bytes."""
     return _parse_quantity(value, {"": 1, **_BYTES}, "a size such as '192 KiB'")
 
 
 def parse_duration(value: object) -> int:
-    """In nanoseconds. The unit is required."""
+    """Read a duration, whose unit is required, and return it in nanoseconds."""
     return _parse_quantity(value, _NANOSECONDS, "a duration such as '50 ms'")
 
 
 def parse_id_list(text: str) -> tuple[int, ...]:
-    """`3,5-7,3`, with its order and repeats."""
+    """Read a list such as `3,5-7,3`, keeping its order and repeats."""
     ids: list[int] = []
+    expected = f"expected ids from 0 to {MAX_ID}, such as '3-8' or '3,4,6'"
     for part in text.split(","):
         match = _RANGE.fullmatch(part.strip())
-        first, last = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
+        if not match:
+            raise InputError(expected)
+        first, last = int(match[1]), int(match[2] or match[1])
         if not first <= last <= MAX_ID or len(ids) > MAX_ID:
-            raise InputError(f"expected ids from 0 to {MAX_ID}, such as '3-8' or '3,4,6'")
+            raise InputError(expected)
         ids.extend(range(first, last + 1))
     return tuple(ids)
 
 
 def parse_id_set(text: str) -> tuple[int, ...]:
-    """`3,4,6-8` or the mask `0x1f8`, as sorted ids."""
+    """Read a list such as `3,4,6-8`, or a mask such as `0x1f8`, as sorted ids."""
     if re.fullmatch(r"0x[0-9a-f]{1,256}", text.strip().lower()):
         return tuple(bit for bit, digit in enumerate(reversed(f"{int(text, 16):b}")) if digit == "1")
     return tuple(sorted(set(parse_id_list(text))))
 
 
 def _write_quantity(value: int, units: dict[str, int]) -> str:
-    unit, scale = next(each for each in reversed(units.items()) if not value % each[1] and each[1] <= max(value, 1))
-    return f"{value // scale} {unit}"
+    exact = [unit for unit, scale in units.items() if value % scale == 0 and scale <= max(value, 1)]
+    largest = exact[-1]
+    return f"{value // units[largest]} {largest}"
 
 
 def write_size(size: int) -> str:
-    """Exactly, where `show_size` rounds."""
+    """Write a size exactly, where `show_size` would round it."""
     return _write_quantity(size, _BYTES)
 
 
@@ -81,8 +84,11 @@ def write_duration(nanoseconds: int) -> str:
 
 
 def _show_quantity(value: int, units: dict[str, int]) -> str:
-    unit, scale = max(units.items(), key=lambda item: item[1] if item[1] <= value else 0)
-    return f"{round(value / scale, 2):g} {unit}"
+    unit, *larger = units
+    for each in larger:
+        if units[each] <= value:
+            unit = each
+    return f"{round(value / units[unit], 2):g} {unit}"
 
 
 def show_size(size: int) -> str:
@@ -94,7 +100,11 @@ def show_duration(nanoseconds: int) -> str:
 
 
 def show_ids(ids: Iterable[int]) -> str:
-    """`3-5, 8`."""
-    runs = groupby(enumerate(sorted(set(ids))), key=lambda pair: pair[1] - pair[0])
-    spans = [[each for _, each in run] for _, run in runs]
-    return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans) or "none"
+    """Write ids as sorted ranges, such as `3-5, 8`."""
+    runs: list[list[int]] = []
+    for each in sorted(set(ids)):
+        if runs and runs[-1][-1] == each - 1:
+            runs[-1].append(each)
+        else:
+            runs.append([each])
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "none"

@@ -30,10 +30,14 @@ _STARTER = {
 
 
 def starter(name: str, base: str, written_as: str) -> str:
-    """`written_as` is how the new file must name `base`."""
+    """Write a commented profile that extends `base`, which the new file must name as `written_as`."""
     found = resolve_named(base)
-    other_arch = "launch.max_aicpu" if found.checked().arch == 2201 else "allocation.cluster_bounds"
-    rows = [(key, found.values[key[1:] if key[0] == "#" else key], note) for key, note in _STARTER.items()]
+    of_other_arch = "launch.max_aicpu" if found.checked().arch == 2201 else "allocation.cluster_bounds"
+    rows = [
+        (key, found.values[key.removeprefix("#")], note)
+        for key, note in _STARTER.items()
+        if key.removeprefix("#") != of_other_arch
+    ]
     return "\n".join(
         [
             "# A chip for devemu. State only what differs from the profile that it extends.",
@@ -41,13 +45,14 @@ def starter(name: str, base: str, written_as: str) -> str:
             "#   devemu profile show FILE         draws the chip, and lists every key",
             "#   devemu explore --profile FILE    tells whether the runtime survives it",
             *_heading(written_as, name),
-            *_sections(row for row in rows if row[0] != f"#{other_arch}"),
+            *_sections(rows),
             "",
         ]
     )
 
 
 def imported(path: str) -> str:
+    """Write a platform file as a profile that states what differs from its base, and what is assumed."""
     layer = read_file(path, is_platform_file=True)
     assert layer.extends
     base = layer.extends.value
@@ -82,6 +87,7 @@ def _sections(rows: Iterable[tuple[str, object, str]]) -> list[str]:
         if section != current:
             lines.append(f"{section}:")
             current = section
-        line = f"  {'# ' * (key != marked)}{name}: {NOTATIONS[key].show(value)}"
+        comment = "# " if marked.startswith("#") else ""
+        line = f"  {comment}{name}: {NOTATIONS[key].show(value)}"
         lines.append(f"{line:{_COMMENT_COLUMN - 2}}  # {note}" if note else line)
     return lines

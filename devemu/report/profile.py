@@ -41,11 +41,15 @@ def details(found: Resolution) -> str:
     ]
     shown = {key: notation.show(found.values[key]) for key, notation in NOTATIONS.items() if key != "description"}
     values = [(key, value, found.origins[key]) for key, value in shown.items()]
+    heading = (
+        f"{style(profile.name, bold=True)}: architecture {profile.arch}, {profile.cores.aic} AIC + "
+        f"{profile.cores.aiv} AIV, policy {profile.allocation.policy}"
+    )
+    if profile.description:
+        heading += f"\n{profile.description}"
     return "\n".join(
         [
-            f"{style(profile.name, bold=True)}: architecture {profile.arch}, {profile.cores.aic} AIC + "
-            f"{profile.cores.aiv} AIV, policy {profile.allocation.policy}",
-            *[profile.description] * bool(profile.description),
+            heading,
             "",
             *_topology(profile.aicpu),
             "",
@@ -59,7 +63,9 @@ def details(found: Resolution) -> str:
 def verdict(name: str, problems: list[Problem]) -> str:
     errors = sum(problem.severity == "error" for problem in problems)
     tally = [count(errors, "error")] if errors else ["valid"]
-    tally += [count(len(problems) - errors, "warning")] * (len(problems) > errors)
+    warnings = len(problems) - errors
+    if warnings:
+        tally.append(count(warnings, "warning"))
     return harmless("\n".join([*problem_lines(problems), f"{name}: {', '.join(tally)}"]))
 
 
@@ -82,7 +88,7 @@ def _shapes(profile: Profile) -> Iterator[dict[str, Any]]:
 
 
 def _topology(aicpu: Aicpu) -> Iterator[str]:
-    """A box for each die, and a compartment for each cluster."""
+    """Draw a box for each die, with a compartment for each cluster."""
     for die, clusters in aicpu.layout().items():
         titles = ["no cluster" if cluster is None else f"cluster {cluster}" for cluster in clusters]
         rows = [_cpu_row(aicpu, cpus) for cpus in clusters.values()]

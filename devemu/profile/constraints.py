@@ -14,15 +14,15 @@ _REGISTER_SPAN = 64  # an emulated register is a word and its waiters
 
 class Objection(NamedTuple):
     keys: tuple[str, ...]
-    """Those that it follows from, the likeliest culprit first."""
+    """It follows from these keys, of which the first is the likeliest cause."""
     message: str
     severity: Literal["error", "warning"] = "error"
 
 
 def contradictions(profile: Profile) -> Iterator[Objection]:
-    """What no chip can be, so that the profile does not load."""
-    yield from _of_cores(profile)
-    yield from _of_cpus(profile)
+    """Find what no chip can be, so that the profile does not load."""
+    yield from _core_contradictions(profile)
+    yield from _cpu_contradictions(profile)
     bits = sorted((bit, f"kernel.ctrl_bits.{name}") for name, bit in vars(profile.kernel.ctrl_bits).items())
     for (bit, key), (next_bit, next_key) in pairwise(bits):
         if bit == next_bit:
@@ -38,7 +38,7 @@ def contradictions(profile: Profile) -> Iterator[Objection]:
             yield Objection((high_key, low_key), f"{low_key} and {high_key} must be {_REGISTER_SPAN} bytes apart")
 
 
-def _of_cores(profile: Profile) -> Iterator[Objection]:
+def _core_contradictions(profile: Profile) -> Iterator[Objection]:
     cores = profile.cores
     if cores.aiv != 2 * cores.aic:
         message = f"expected twice as many vector cores (aiv) as cube cores (aic), not {cores.aiv} and {cores.aic}"
@@ -47,17 +47,19 @@ def _of_cores(profile: Profile) -> Iterator[Objection]:
         yield Objection(("cores.aic", "cores.harvested"), f"that takes {cores.slots} slots; the limit is {MAX_AIC}")
     if beyond := [slot for slot in cores.harvested if slot >= cores.slots]:
         yield Objection(("cores.harvested", "cores.slots"), f"there is no slot {show_ids(beyond)} among {cores.slots}")
-    if (usable := len(cores.usable_slots)) < cores.aic:
+    usable = len(cores.usable_slots)
+    if usable < cores.aic:
         message = f"{usable} usable slots cannot hold {cores.aic} cube cores; lower cores.aic or raise cores.slots"
         yield Objection(("cores.slots", "cores.harvested", "cores.aic"), message)
 
 
-def _of_cpus(profile: Profile) -> Iterator[Objection]:
+def _cpu_contradictions(profile: Profile) -> Iterator[Objection]:
     aicpu = profile.aicpu
     if not 2 <= len(aicpu.cpus) <= MAX_THREADS:
         message = f"expected a pool of 2 to {MAX_THREADS} CPU ids, since ctrl needs one, not {len(aicpu.cpus)}"
-        ids = f" ({show_ids(aicpu.cpus)}); name the ids, such as 3-8, not their number" * (len(aicpu.cpus) == 1)
-        yield Objection(("aicpu.cpus", "aicpu.harvested"), message + ids)
+        if len(aicpu.cpus) == 1:
+            message += f" ({show_ids(aicpu.cpus)}); name the ids, such as 3-8, not their number"
+        yield Objection(("aicpu.cpus", "aicpu.harvested"), message)
     for name, groups in (("dies", aicpu.dies), ("clusters", aicpu.clusters), ("smt", aicpu.smt)):
         counts = Counter(cpu for group in groups for cpu in group)
         if shared := [cpu for cpu, count in counts.items() if count > 1]:
@@ -67,11 +69,11 @@ def _of_cpus(profile: Profile) -> Iterator[Objection]:
 
 
 def oddities(profile: Profile) -> Iterator[Objection]:
-    """What loads, so that it can be tried, but is unlikely to be meant."""
+    """Find what is unlikely to be meant. Such a profile still loads, so that it can be tried."""
     aicpu = profile.aicpu
     for name, group_of in (("die", aicpu.die_of), ("cluster", aicpu.cluster_of)):
-        if homeless := [cpu for cpu in aicpu.cpus if group_of(cpu) is None]:
-            message = f"CPU {show_ids(homeless)} of the pool is in no {name} of aicpu.{name}s"
+        if ungrouped := [cpu for cpu in aicpu.cpus if group_of(cpu) is None]:
+            message = f"CPU {show_ids(ungrouped)} of the pool is in no {name} of aicpu.{name}s"
             yield Objection((f"aicpu.{name}s", "aicpu.cpus"), message, "warning")
     for name, groups, outer, outer_of in (
         ("clusters", aicpu.clusters, "die", aicpu.die_of),
@@ -80,8 +82,8 @@ def oddities(profile: Profile) -> Iterator[Objection]:
         if split := [group for group in groups if len(set(map(outer_of, group)) - {None}) > 1]:
             message = f"{GROUPS.show(split):.60} of aicpu.{name} lies in more than one {outer}"
             yield Objection((f"aicpu.{name}", f"aicpu.{outer}s"), message, "warning")
-    if strays := [cpu for cpu in aicpu.harvested if aicpu.die_of(cpu) is None]:
-        yield Objection(("aicpu.harvested", "aicpu.dies"), f"harvested CPU {show_ids(strays)} is on no die", "warning")
+    if outside := [cpu for cpu in aicpu.harvested if aicpu.die_of(cpu) is None]:
+        yield Objection(("aicpu.harvested", "aicpu.dies"), f"harvested CPU {show_ids(outside)} is on no die", "warning")
     if profile.launch.sche_run_mode != 2:
         yield Objection(("launch.sche_run_mode",), "every launch fails unless this is 2")
     if profile.kernel.npu_arch != profile.arch:
