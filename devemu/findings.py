@@ -10,13 +10,13 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def harmless(text: str) -> str:
-    """With whatever a terminal would act on spelt out."""
+    """Escape the characters that a terminal would act on."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One cause of trouble. The first line of `message` names it; the rest is evidence."""
+    """A finding is one cause of trouble. The first line of `message` names it; the rest is evidence."""
 
     kind: str
     message: str
@@ -42,7 +42,7 @@ class DeviceError(Exception):
 
 
 class InputError(ValueError):
-    """A mistake in what the user asked for. The command line shows it without a traceback."""
+    """The user has asked for something wrong. The command line shows it without a traceback."""
 
 
 class HostLimitError(InputError):
@@ -50,11 +50,11 @@ class HostLimitError(InputError):
 
 
 HOST_LIMIT = "host-limit"
-"""The kind of the finding that carries such an error from the device. It is raised, and never reported as a finding."""
+"""A finding of this kind carries such an error from the device. It is raised, and never reported as a finding."""
 
 
 class Status(IntEnum):
-    """What an AICPU thread returns."""
+    """An AICPU thread returns one of these."""
 
     OK = 0
     ERROR = 507000
@@ -69,7 +69,7 @@ class Status(IntEnum):
 
 
 class LogCode(IntEnum):
-    """What an error in the device log carries."""
+    """An error in the device log carries one of these."""
 
     TASK_WAIT_TIMEOUT = 0x72001
     HANDSHAKE_TIMEOUT = 0x72002

@@ -52,9 +52,11 @@ _PHRASES = {os.strerror(number): message for number, message in _MESSAGES.items(
 def _causes(error: BaseException) -> list[BaseException]:
     """List an error and those that led to it, the latest first."""
     chain = [error]
-    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and not any(earlier is each for each in chain):
+    while True:
+        earlier = chain[-1].__cause__ or chain[-1].__context__
+        if earlier is None or any(earlier is each for each in chain):
+            return chain
         chain.append(earlier)
-    return chain
 
 
 def limit_behind(error: BaseException) -> HostLimitError | None:
@@ -70,13 +72,15 @@ def limit_behind(error: BaseException) -> HostLimitError | None:
                     return cannot_write(descriptor, cause)
         if isinstance(cause, OSError) and cause.errno in _MESSAGES:
             return HostLimitError(_MESSAGES[cause.errno])
-        if _has_only_words(cause) and (limit := limit_named_in(str(cause))):
-            return limit
+        if _is_known_by_message(cause):
+            limit = limit_named_in(str(cause))
+            if limit:
+                return limit
     return None
 
 
 def cannot_write(descriptor: int, error: OSError) -> HostLimitError:
-    """Word the failure of a standard stream."""
+    """Make the error for a standard stream that has failed."""
     return HostLimitError(f"cannot write to {STREAM_NAMES[descriptor]}: {error.strerror}")
 
 
@@ -93,7 +97,7 @@ def _fails_with(descriptor: int, number: int | None) -> bool:
     return False
 
 
-def _has_only_words(error: BaseException) -> bool:
+def _is_known_by_message(error: BaseException) -> bool:
     """Say whether this is how the loader, `threading` or `tempfile` reports a limit. Other texts may be the user's."""
     if type(error) is RuntimeError:
         return error.args == ("can't start new thread",)
@@ -102,16 +106,21 @@ def _has_only_words(error: BaseException) -> bool:
     return type(error) is ImportError
 
 
-def limit_named_in(words: str) -> HostLimitError | None:
+def limit_named_in(output: str) -> HostLimitError | None:
     """Return the limit that another program complains of, if any."""
-    return next((HostLimitError(message) for phrase, message in _PHRASES.items() if phrase in words), None)
+    for phrase, message in _PHRASES.items():
+        if phrase in output:
+            return HostLimitError(message)
+    return None
 
 
 def limit_met_by_leaf(error: BaseException) -> HostLimitError | None:
-    """Like `limit_behind`, but a leaf can ask for more memory than any host has, or read an empty pipe."""
+    """Act as `limit_behind`, except that a leaf can ask for more memory than any host has, or read an empty pipe."""
     if isinstance(error, MemoryError) and not is_limited(resource.RLIMIT_AS):
         return None
-    return None if isinstance(error, BlockingIOError) else limit_behind(error)
+    if isinstance(error, BlockingIOError):
+        return None
+    return limit_behind(error)
 
 
 def raise_if_limit(error: BaseException) -> None:
@@ -141,7 +150,8 @@ def require_room_for_numpy() -> None:
     with suppress(HostLimitError):
         require_memory(_AMPLE_BYTES)
         return
-    if not (child := os.fork()):
+    child = os.fork()
+    if child == 0:
         try:
             signal.alarm(_LOADING_SECONDS)
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -150,7 +160,8 @@ def require_room_for_numpy() -> None:
             os._exit(0)
         finally:
             os._exit(1)
-    if os.waitpid(child, 0)[1]:
+    _, status = os.waitpid(child, 0)
+    if status != 0:
         raise HostLimitError(_MEMORY)
 
 

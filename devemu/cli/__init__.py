@@ -1,6 +1,10 @@
 """The command line.
 
-This module imports next to nothing, so that it is still there to speak when the host has no room for the rest.
+`main` hands over to `exit_status`, which checks the standard `streams`, runs the tree of `commands`, and turns however
+that ends into one message and a status. Each command has a file (`run`, `explore`, `replay`, `execute`, `profile`, and
+`debugging` for `ps` and `inspect`), takes the shared `options`, and imports what does its work only once it runs, so
+that start-up stays quick. Launches pass through a `recorder`, which gathers them for a report and writes the `outputs`.
+This module itself imports next to nothing, so that it can still print an error when the host has no room for the rest.
 """
 
 import os
@@ -10,7 +14,7 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     try:
-        from devemu.cli.ending import status_of_command
+        from devemu.cli.exit_status import status_of_command
     except KeyboardInterrupt:
         _give_up("interrupted", 130)
     except (MemoryError, OSError, ImportError, SystemError) as error:

@@ -19,7 +19,8 @@ class _RunByDefault(click.Group):
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Options of run"):
-            formatter.write_dl([record for param in run.params[1:] if (record := param.get_help_record(ctx))])
+            records = [param.get_help_record(ctx) for param in run.params if isinstance(param, click.Option)]
+            formatter.write_dl([record for record in records if record])
 
 
 @click.group(

@@ -22,7 +22,7 @@ def ps(as_json: bool) -> None:
 @click.argument("pid", type=int)
 @options.as_json
 def inspect(pid: int, as_json: bool) -> None:
-    """Decode a live device's shared block, read-only.
+    """Decode a live device's shared memory, read-only.
 
     PID is any process of the device, or the program that has opened it.
     """

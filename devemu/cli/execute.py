@@ -50,7 +50,7 @@ def execute(
     from devemu.report.outcome import Outcome
     from devemu.report.terminal import show_finding
 
-    outputs.keep_apart([trace, report], [script, profile])
+    outputs.refuse_overwriting([trace, report], [script, profile])
     trace, report = (path and path.absolute() for path in (trace, report))  # the program may change its folder
     serve_asc()
     default.imposed = os.path.abspath(profile) if profile and os.path.isfile(profile) else profile
@@ -75,32 +75,34 @@ def execute(
         default.close()
     outcome.profile = default.profile()
     recorder.write_files(trace, report)
-    return status or int(not outcome.ok)
+    if status == 0 and not outcome.ok:
+        return 1
+    return status
 
 
 def _run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
-    """As `python SCRIPT ARGS` would."""
+    """Run the script as `python SCRIPT ARGS` would, and return its exit status."""
     sys.argv = [script, *args]
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     path = os.path.abspath(script)
     try:
         runpy.run_path(path, run_name="__main__")
-    except SystemExit as ending:
-        if ending.code is None or isinstance(ending.code, int):
-            return ending.code or 0
-        click.echo(ending.code, err=True)
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        click.echo(stop.code, err=True)
         return 1
     except Exception as error:
         if limit := limit_behind(error):
             lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
             raise HostLimitError(f"{limit} (met at {script}:{lines[-1]})" if lines else str(limit)) from None
-        account = traceback.TracebackException.from_exception(error)
+        details = traceback.TracebackException.from_exception(error)
         package = str(Path(__file__).parent.parent)
-        account.stack[:] = [
-            frame for frame in account.stack if not frame.filename.startswith((package, "<frozen runpy"))
+        details.stack[:] = [
+            frame for frame in details.stack if not frame.filename.startswith((package, "<frozen runpy"))
         ]
-        is_shown = isinstance(error, DeviceError) and all(map(shown.__contains__, error.findings))
-        text = ["The launch was made here:\n", *account.stack.format()] if is_shown else account.format()
+        is_shown = isinstance(error, DeviceError) and all(finding in shown for finding in error.findings)
+        text = ["The launch was made here:\n", *details.stack.format()] if is_shown else details.format()
         click.echo(harmless("".join(text)).rstrip(), err=True)
         return 1
     return 0

@@ -20,12 +20,12 @@ def status_of_command() -> int:
         status = _run()
         streams.flush()
     except KeyboardInterrupt:
-        return _say("interrupted", 130)
+        return _print_error("interrupted", 130)
     except (Exception, SystemExit) as error:
-        reason = _refusal(error)
+        reason = _user_error(error)
         if reason is None:
             raise
-        return _say(f"Error: {harmless(str(reason))}", 2)
+        return _print_error(f"Error: {harmless(str(reason))}", 2)
     return status
 
 
@@ -57,7 +57,7 @@ def _run() -> int:
         raise KeyboardInterrupt from None
 
 
-def _refusal(error: BaseException) -> InputError | None:
+def _user_error(error: BaseException) -> InputError | None:
     """Return what to tell the user in place of a traceback, or None for a fault of devemu's own."""
     if isinstance(error, InputError):
         return error
@@ -72,7 +72,7 @@ def _refusal(error: BaseException) -> InputError | None:
     return None
 
 
-def _say(message: str, status: int) -> int:
+def _print_error(message: str, status: int) -> int:
     with suppress(HostLimitError):
         streams.flush()
     # With standard error closed, sys.stderr is None and this goes to standard output.

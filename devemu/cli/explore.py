@@ -54,11 +54,12 @@ def explore(
     from devemu.report.exploration import summary, to_json
     from devemu.report.junit import to_junit
 
-    foreign = request.keys() - {"seed", "timeout"} if protocol else {"schedules"}
+    inapplicable = request.keys() - {"seed", "timeout"} if protocol else {"schedules"}
     for param in explore.params:
-        if param.name in foreign and context.get_parameter_source(param.name) is click.core.ParameterSource.COMMANDLINE:
+        is_given = context.get_parameter_source(param.name or "") is click.core.ParameterSource.COMMANDLINE
+        if is_given and param.name in inapplicable:
             raise click.UsageError(f"{param.opts[0]} has no meaning {'with' if protocol else 'without'} --protocol")
-    outputs.keep_apart([junit, report], [request["profile"], request["policy"]])
+    outputs.refuse_overwriting([junit, report], [request["profile"], request["policy"]])
     started = time.monotonic()
     with closing(ProgressBar("searches")) as progress:
         if protocol:

@@ -10,7 +10,7 @@ from devemu.findings import InputError
 
 
 class OutputFile(click.Path):
-    """Refuses at the start what could not be written at the end."""
+    """This type of option refuses at the start what could not be written at the end."""
 
     def __init__(self) -> None:
         super().__init__(dir_okay=False, writable=True, readable=False, path_type=Path)
@@ -30,10 +30,11 @@ def write(path: Path, pieces: Iterable[str]) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def keep_apart(written: Iterable[Path | None], read: Iterable[str | None]) -> None:
-    """So that an output overwrites neither an input nor another output."""
+def refuse_overwriting(written: Iterable[Path | None], read: Iterable[str | None]) -> None:
+    """Refuse an output that would overwrite an input or another output."""
     taken = {os.path.realpath(path) for path in read if path and os.path.isfile(path)}
     for path in filter(None, written):
-        if (real := os.path.realpath(path)) in taken and not path.is_char_device():
+        real = os.path.realpath(path)
+        if real in taken and not path.is_char_device():
             raise InputError(f"{path} is named twice, and would be overwritten")
         taken.add(real)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_PATIENCE_SECONDS = 1.0
+_DELAY_SECONDS = 1.0
 
 
 class ProgressBar:
     def __init__(self, unit: str, wanted: bool = True) -> None:
         self._unit = unit
-        self._due = time.monotonic() + _PATIENCE_SECONDS if wanted and sys.stderr.isatty() else float("inf")
+        self._due = time.monotonic() + _DELAY_SECONDS if wanted and sys.stderr.isatty() else float("inf")
         self._bar: Progress | None = None
 
     def show(self, completed: int, total: int) -> None:

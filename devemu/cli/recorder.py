@@ -15,21 +15,26 @@ from devemu.report.outcome import Outcome
 from devemu.report.terminal import summary
 
 
-def chip_for(name: str, settings: dict[str, object], verbose: int) -> Profile:
-    is_set = any(key.lower() == "runtime.log_level" for key in settings)
-    return load_profile(name, {"runtime.log_level": "info"} | settings if verbose and not is_set else settings)
+def profile_for(name: str, settings: dict[str, object], verbose: int) -> Profile:
+    """Load a profile, whose log level --verbose lowers to info unless a setting gives one."""
+    sets_level = any(key.lower() == "runtime.log_level" for key in settings)
+    if verbose and not sets_level:
+        settings = {"runtime.log_level": "info"} | settings
+    return load_profile(name, settings)
 
 
 class Recorder:
-    """Logs and notes go to standard error as they come."""
+    """A recorder adds results to an outcome. Logs and notes go to standard error as they come."""
 
     def __init__(self, outcome: Outcome, shows_log: bool) -> None:
         self.outcome = outcome
         self._shows_log = shows_log
 
     def take(self, result: Result) -> Result:
-        for record in result.log if self._shows_log else ():
-            click.echo(harmless(record), err=True)
+        """Take in a launch's findings and notes, and return its result without the log, which can be large."""
+        if self._shows_log:
+            for record in result.log:
+                click.echo(harmless(record), err=True)
         for note in result.notes:
             self.note(note)
         self.outcome.findings.update(dict.fromkeys(result.findings))
@@ -42,7 +47,7 @@ class Recorder:
             click.echo(f"note: {harmless(note)}", err=True)
 
     def conclude(self, as_json: bool, trace: Path | None, report: Path | None) -> int:
-        """Return the exit status."""
+        """Print the outcome, write the files that were asked for, and return the exit status."""
         outcome = self.outcome
         click.echo(json.dumps(outcome.to_json()) if as_json else summary(outcome))
         self.write_files(trace, report)

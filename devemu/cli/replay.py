@@ -53,21 +53,21 @@ def replay(
     FILE is PyPTO's dyn_topo.txt, topo.json or cost-model input, or simpler's deps.json. The times are a model, not
     calibrated against a chip.
     """
-    from devemu.cli.recorder import Recorder, chip_for
+    from devemu.cli.recorder import Recorder, profile_for
     from devemu.host.launch.placement import place
     from devemu.replay import model, reading
     from devemu.replay.plan import plan_of
     from devemu.report.outcome import Outcome
     from devemu.report.replay import Replayed, figures
 
-    if cpus[1:]:
+    if len(cpus) > 1:
         raise InputError("a replay is one round, so --cpus goes once")
-    outputs.keep_apart([trace, report], [file, timings, profile, rest["policy"]])
+    outputs.refuse_overwriting([trace, report], [file, timings, profile, rest["policy"]])
     launch = {name: rest.pop(name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
-    setup = model.Setup(chip_for(profile, settings, verbose), launch | {"cpus": cpus[0] if cpus else None})
+    setup = model.Setup(profile_for(profile, settings, verbose), launch | {"cpus": cpus[0] if cpus else None})
     place(setup.profile, **setup.launch)  # refuses a bad one before a large file is read
     dump, measured = reading.read(file, timings, time_unit, setup.profile, launch_number)
-    with reading.naming(file):
+    with reading.errors_in(file):
         plan = plan_of(dump, measured)
     notes = list(dump.notes)
     if rest["engine"] == "process":
@@ -78,7 +78,8 @@ def replay(
         replayed = Replayed(
             dump.format, len(plan.tasks), plan.edges, figures(setup, result), dump.launch, dump.launches
         )
-        for varies, other in model.variations(setup, settings) if compare and result.ok else ():
+        variations = model.variations(setup, settings) if compare and result.ok else ()
+        for varies, other in variations:
             tried, _ = model.replay(plan, other, progress.show, engine=rest["engine"], timeout=rest["timeout"])
             replayed.others.append({"varies": varies} | figures(other, tried))
             notes += [

@@ -36,7 +36,7 @@ _WORKLOADS = ("demo", *_OWN_OPTIONS)
 
 
 def _workload(context: click.Context, _: click.Parameter, name: str) -> str:
-    """Any word that is no command ends up here."""
+    """Check the workload's name. Any word that is no command ends up here."""
     if name in _WORKLOADS:
         return name
     commands = list(getattr(context.find_root().command, "commands", ()))

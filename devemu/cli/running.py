@@ -9,7 +9,7 @@ from typing import Any
 
 from devemu.cli import outputs
 from devemu.cli.progress import ProgressBar
-from devemu.cli.recorder import Recorder, chip_for
+from devemu.cli.recorder import Recorder, profile_for
 from devemu.findings import DeviceError, Finding, InputError
 from devemu.host.device import Device, EngineName
 from devemu.host.launch.placement import PlacementName, place
@@ -51,12 +51,14 @@ class Request:
     as_json: bool
     verbose: int
     own: dict[str, Any]
-    """The workload's own options."""
+    """These are the options that only this workload has."""
 
 
 def execute(request: Request) -> int:
-    outputs.keep_apart([request.trace, request.report, request.own.get("save")], [request.profile, request.policy])
-    profile = chip_for(request.profile, request.settings, request.verbose)
+    outputs.refuse_overwriting(
+        [request.trace, request.report, request.own.get("save")], [request.profile, request.policy]
+    )
+    profile = profile_for(request.profile, request.settings, request.verbose)
     launches, rounds = _plan(request, profile)
     with Device(
         profile,
@@ -92,12 +94,11 @@ def _run_kernel(recorder: Recorder, name: str, kernel: Callable[[Device], Kernel
         run = kernel(device)
     except DeviceError as error:
         run = KernelRun("failed", error.result)
-    recorder.outcome.launches.append(
-        (name, run.summary, run.result and recorder.take(_judged(run.result, run.mistake)))
-    )
+    result = recorder.take(_with_mistake(run.result, run.mistake)) if run.result else None
+    recorder.outcome.launches.append((name, run.summary, result))
 
 
-def _judged(result: Result, mistake: str | None) -> Result:
+def _with_mistake(result: Result, mistake: str | None) -> Result:
     return replace(result, findings=[Finding("wrong-result", mistake), *result.findings]) if mistake else result
 
 
@@ -106,14 +107,14 @@ def _kernels(request: Request) -> dict[str, Callable[[Device], KernelRun]]:
         case "demo":
             return {"syncall": syncall, "exponential": Exponential(count=100_000)}
         case "syncall":
-            return {"syncall": partial(syncall, barrier=not request.own)}
+            return {"syncall": partial(syncall, barrier=not request.own.get("no_barrier"))}
         case "exponential":
             return {"exponential": Exponential(**request.own)}
     return {}
 
 
 def _plan(request: Request, profile: Profile) -> tuple[list[dict[str, Any]], int]:
-    """The arguments of each launch, of which the last repeats, and the number of rounds."""
+    """Return the arguments of each launch, of which the last repeats, and the number of rounds."""
     if request.rounds and request.rounds < len(request.cpus):
         raise InputError(f"--cpus is given for {len(request.cpus)} rounds, but --rounds is {request.rounds}")
     shape = {name: getattr(request, name) for name in ("block_dim", "schedulers", "threads", "max_aicpu")}
@@ -139,7 +140,7 @@ def _workload(request: Request, device: Device) -> GraphWorkload:
 def _run_rounds(
     device: Device, workload: GraphWorkload, launches: list[dict[str, Any]], rounds: int, show_progress: bool
 ) -> Iterator[Result]:
-    """Up to and including the first that fails."""
+    """Yield the result of each round, up to and including the first that fails."""
     leaves = len(workload.graph)
     with closing(ProgressBar("leaves", show_progress)) as progress:
         for finished in range(rounds):
@@ -153,7 +154,7 @@ def _run_rounds(
             except DeviceError as error:
                 result = error.result
             if result.ok:
-                result = _judged(result, workload.mistake(result))
+                result = _with_mistake(result, workload.mistake(result))
             yield result
             if not result.ok:
                 return

@@ -36,6 +36,7 @@ def _discard(descriptor: int) -> None:
     with suppress(OSError):
         os.close(descriptor)  # first, since there may be no other number free
     with suppress(OSError):
-        if (opened := os.open(os.devnull, os.O_WRONLY)) != descriptor:
+        opened = os.open(os.devnull, os.O_WRONLY)
+        if opened != descriptor:
             os.dup2(opened, descriptor)
             os.close(opened)

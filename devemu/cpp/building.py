@@ -1,4 +1,8 @@
-"""Compiling a policy with the system's compiler, and keeping the result for as long as its sources stay the same."""
+"""Compiling a policy with the system's compiler, and keeping the result while its sources stay the same.
+
+Each output is stored under its own digest. Beside it, a manifest that is named after the command lists the digest of
+every file that the command read. Both are renamed into place, so builds that run at once need no lock.
+"""
 
 import atexit
 import functools
@@ -30,7 +34,7 @@ _CRASH = re.compile("internal compiler error|terminated with signal|failed due t
 
 _DEFAULTS = ("-std=gnu++17", "-O1")
 # Position-independent code keeps the libraries' variables out of the program's own, which are the shared ones.
-_BOTH = ("-fPIC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-lto", "-fasynchronous-unwind-tables")
+_COMMON = ("-fPIC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-fno-lto", "-fasynchronous-unwind-tables")
 _INSTRUMENTED = (
     *("-fsanitize=thread", "-U__SANITIZE_THREAD__", "-w", "-g", "-gdwarf-4"),
     *(f"-fno-builtin-{name}" for name in ("memcpy", "memmove", "memset", "memcmp")),
@@ -45,28 +49,29 @@ _LINKED = ("-no-pie", "-Wl,-z,now", *(f"-Wl,--wrap={name}" for name in _WRAPPED)
 
 @naming_limits()
 def build(source: str, flags: Sequence[str]) -> Path:
-    """Return the executable."""
+    """Compile a policy, link it with the runner, and return the executable."""
     if not os.path.isfile(source):
         raise InputError(f"cannot read the policy {source}: there is no such file")
     compiler = _compiler()
-    common = [*_BOTH, "-I", str(INCLUDE), "-c"]
-    runner = _made([*compiler, "-std=gnu++17", "-O2", "-fno-builtin", *common, str(_RUNNER)], compiler[0])
+    common = [*_COMMON, "-I", str(INCLUDE), "-c"]
+    runner = _cached_output([*compiler, "-std=gnu++17", "-O2", "-fno-builtin", *common, str(_RUNNER)], compiler[0])
     # The file's name is given as it is, for the compiler's messages, unless it would pass for an option.
     named = os.path.join(".", source) if source.startswith(("-", "@")) else source
-    policy = _made([*compiler, *_DEFAULTS, *flags, *_INSTRUMENTED, *common, "-x", "c++", named], os.getcwd())
+    policy = _cached_output([*compiler, *_DEFAULTS, *flags, *_INSTRUMENTED, *common, "-x", "c++", named], os.getcwd())
     libraries = [Path(flag) for flag in flags if flag.endswith((".a", ".o", ".so"))]
     link = [*compiler, str(policy), str(runner), *flags, "-fno-sanitize=all", *_LINKED]
-    return _made(link, os.getcwd(), inputs=libraries)
+    return _cached_output(link, os.getcwd(), inputs=libraries)
 
 
 def _compiler() -> list[str]:
     given = os.environ.get("CXX", "")
-    named = ([given] if shutil.which(given) else given.split()) or [
-        next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")
-    ]
-    if not (found := shutil.which(named[0])):
-        raise InputError(f"a policy in C++ needs a compiler, and {named[0]} was not found; name one in CXX")
-    return [found, *named[1:]]
+    command = [given] if shutil.which(given) else given.split()  # a path can have spaces, and CXX can have options
+    if not command:
+        command = [next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")]
+    found = shutil.which(command[0])
+    if not found:
+        raise InputError(f"a policy in C++ needs a compiler, and {command[0]} was not found; name one in CXX")
+    return [found, *command[1:]]
 
 
 @functools.cache
@@ -91,8 +96,8 @@ def _digest(path: Path) -> str | None:
         return None
 
 
-def _made(command: list[str], scope: str, inputs: Iterable[Path] | None = None) -> Path:
-    """The output of a command. Without `inputs` it compiles, and the compiler says what it has read."""
+def _cached_output(command: list[str], scope: str, inputs: Iterable[Path] | None = None) -> Path:
+    """Return the file that a command makes. Without `inputs` it compiles, and the compiler says what it has read."""
     cache, compiler = _cache(), os.stat(command[0])
     key = [command, scope, compiler.st_mtime_ns, compiler.st_size, *map(os.environ.get, _SEARCH_VARIABLES)]
     manifest = cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
@@ -103,61 +108,65 @@ def _made(command: list[str], scope: str, inputs: Iterable[Path] | None = None) 
                 path.touch()
             return cache / str(name)
 
-    _forget_unused(cache)
+    _remove_unused(cache)
     with tempfile.TemporaryDirectory(dir=cache) as folder:
         output, listing = Path(folder, "output"), Path(folder, "listing")
         started = os.stat(folder).st_mtime_ns
-        _run([*command, "-o", str(output), *(["-MD", "-MT", "output", "-MF", str(listing)] * (inputs is None))])
-        paths = _files_read(listing.read_text(errors="surrogateescape"), command) if inputs is None else list(inputs)
+        if inputs is None:
+            _run([*command, "-o", str(output), "-MD", "-MT", "output", "-MF", str(listing)])
+            paths = _files_read(listing.read_text(errors="surrogateescape"), command)
+        else:
+            _run([*command, "-o", str(output)])
+            paths = list(inputs)
         name, read = _digest(output), {str(path): _digest(path) for path in paths}
         output.replace(cache / str(name))
-        if not any(read[str(path)] and path.stat().st_ctime_ns > started for path in paths):  # edited meanwhile
+        was_edited_meanwhile = any(read[str(path)] and path.stat().st_ctime_ns > started for path in paths)
+        if not was_edited_meanwhile:
             listing.write_text(json.dumps([name, read]))
             listing.replace(manifest)
     return cache / str(name)
 
 
 def _run(command: list[str]) -> None:
-    in_english = os.environ | {"LANGUAGE": "C"}  # its words are read below
+    in_english = os.environ | {"LANGUAGE": "C"}  # its messages are read below
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=in_english
     )
     if done.returncode:
-        words = done.stdout.decode(errors="replace").rstrip()
-        if limit := _limit_met(words, done.returncode):
+        output = done.stdout.decode(errors="replace").rstrip()
+        if limit := _limit_met(output, done.returncode):
             raise HostLimitError(f"cannot run the compiler: {limit}")
-        hint = "\nThe file must end with DEVEMU_POLICY(YourClass)." * (
-            "reference to `devemu::detail::dispatch" in words
-        )
-        raise InputError(f"the policy does not build: {command[0]} ended with status {done.returncode}\n{words}{hint}")
+        message = f"the policy does not build: {command[0]} ended with status {done.returncode}\n{output}"
+        if "reference to `devemu::detail::dispatch" in output:
+            message += "\nThe file must end with DEVEMU_POLICY(YourClass)."
+        raise InputError(message)
 
 
-def _limit_met(words: str, status: int) -> HostLimitError | None:
+def _limit_met(output: str, status: int) -> HostLimitError | None:
     """Return the limit of the host that has stopped the compiler, if one has."""
-    own_words = _ABOUT_THE_SOURCE.sub("", words)
-    if limit := limit_named_in(own_words):
+    about_itself = _ABOUT_THE_SOURCE.sub("", output)
+    if limit := limit_named_in(about_itself):
         return limit
-    has_crashed = status < 0 or _CRASH.search(own_words)
+    has_crashed = status < 0 or _CRASH.search(about_itself)
     if has_crashed and (is_limited(resource.RLIMIT_AS) or is_limited(resource.RLIMIT_DATA)):
         return HostLimitError("it has crashed, with its memory limited. Raise `ulimit -v`")
     return None
 
 
 def _files_read(rule: str, command: list[str]) -> list[Path]:
-    """With the places where a new file would hide one of them."""
+    """List the files in a make rule, and the places where a new file would hide one of them."""
     words = re.findall(r"(?:\\.|\S)+", rule.replace("\\\n", " ").partition(":")[2])
     read = [Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$")) for word in words]
-    searched = {
-        Path(match[1] or following)
-        for word, following in pairwise(command)
-        if (match := _SEARCH_OPTION.fullmatch(word))
-    }
+    searched = set()
+    for word, following in pairwise(command):
+        if match := _SEARCH_OPTION.fullmatch(word):
+            searched.add(Path(match[1] or following))
     own = [path for path in read if path.parent == read[0].parent or searched.intersection(path.parents)]
     names = {path.relative_to(folder) for path in own for folder in searched.intersection(path.parents)}
     return [*read, *(folder / name for folder in searched | {path.parent for path in own} for name in names)]
 
 
-def _forget_unused(cache: Path) -> None:
+def _remove_unused(cache: Path) -> None:
     for path in cache.iterdir():
         with suppress(OSError):
             if re.fullmatch(r"[0-9a-f]{64}(\.json)?", path.name) and path.stat().st_mtime < time.time() - _KEPT_SECONDS:

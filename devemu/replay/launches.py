@@ -12,17 +12,18 @@ from devemu.text import count
 
 
 class _Launch:
-    """The rows of one launch, as far as they have been read."""
+    """This holds the rows of one launch, as far as they have been read."""
 
     def __init__(self, first: Task) -> None:
         self.tasks: dict[Key, Task] = {}
         self._first = self._lowest = self._latest = first.key
         self._awaited: set[Key] = set()
-        """Successors whose rows have not come yet."""
+        """The rows of these successors have not come yet."""
         self.add(first)
 
     def add(self, task: Task) -> None:
-        if (earlier := self.tasks.setdefault(task.key, task)) is not task:
+        earlier = self.tasks.setdefault(task.key, task)
+        if earlier is not task:
             raise InputError(
                 f"{task} is there twice; the first is on line {earlier.line}; "
                 "if another launch starts between them, put the header above its first row"
@@ -34,6 +35,7 @@ class _Launch:
                 self._awaited.add((task.key[0], successor))
 
     def ends_before(self, key: Key, follows_header: bool) -> bool:
+        """Say whether a row with that key starts another launch."""
         is_repeat = key in self.tasks
         if follows_header and is_repeat:
             return True
@@ -41,7 +43,8 @@ class _Launch:
             return False
         if key == self._first:
             return True
-        if is_repeat or key > self._latest or self._first != self._lowest:  # the last: a person has reordered the rows
+        is_reordered_by_hand = self._first != self._lowest
+        if is_repeat or key > self._latest or is_reordered_by_hand:
             return False
         # The next launch may be of another program, whose first id this one does not have.
         goes_back = key < self._first or key[0] == self._first[0] < self._latest[0]
@@ -49,7 +52,10 @@ class _Launch:
 
 
 def split(tasks: list[Task], after_headers: Container[int]) -> list[list[Task]]:
-    """`after_headers` has the places in `tasks` that follow a header. Rows without a repeated id are one launch."""
+    """Split the rows into launches. Rows without a repeated id are one launch.
+
+    `after_headers` has the places in `tasks` that follow a header.
+    """
     if len({task.key for task in tasks}) == len(tasks):
         return [tasks]
     launches, launch = [], _Launch(tasks[0])
@@ -69,7 +75,7 @@ def check_number(number: int | None, launches: int) -> None:
 
 
 def choose(format: str, launches: list[list[Task]], number: int | None) -> Dump:
-    """The launch of that number, from 1, or else the last."""
+    """Return the launch of that number, from 1, or else the last."""
     check_number(number, len(launches))
     number = number or len(launches)
     tasks = launches[number - 1]
@@ -88,8 +94,8 @@ def choose(format: str, launches: list[list[Task]], number: int | None) -> Dump:
     return dump
 
 
-def remedy(dump: Dump) -> str:
-    """What to add to an error in one launch of several, since the others may be sound."""
+def error_suffix(dump: Dump) -> str:
+    """Return what to add to an error in one launch of several, since the others may be sound."""
     if dump.launches == 1:
         return ""
     return f" (in launch {dump.launch} of {dump.launches}; --launch picks another)"

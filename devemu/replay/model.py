@@ -1,5 +1,6 @@
 """Running a plan on a device whose leaves and scheduling take device time."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -22,22 +23,26 @@ _MODES = {
     "cache affinity": (True, True, False),
     "fair": (True, False, True),
 }
-"""switches.double_issue, runtime.cache_affinity and runtime.fair."""
+"""Each mode sets switches.double_issue, runtime.cache_affinity and runtime.fair."""
 
 
 @dataclass(frozen=True)
 class Setup:
     profile: Profile
     launch: Mapping[str, Any]
-    """Keywords of Device.run."""
+    """These are keywords of Device.run."""
 
     @property
     def mode(self) -> str:
         switches, runtime = self.profile.switches, self.profile.runtime
-        words = ["sync"] * (not switches.double_issue or switches.pmu_collect)
-        return (
-            ", ".join(words + ["cache affinity"] * runtime.cache_affinity + ["fair"] * runtime.fair) or "double issue"
-        )
+        modes = []
+        if not switches.double_issue or switches.pmu_collect:
+            modes.append("sync")
+        if runtime.cache_affinity:
+            modes.append("cache affinity")
+        if runtime.fair:
+            modes.append("fair")
+        return ", ".join(modes) or "double issue"
 
 
 class _TimedDevice(Device):
@@ -58,7 +63,7 @@ def _without_timeouts(profile: Profile) -> Profile:
 def replay(
     plan: Plan, setup: Setup, on_progress: Callable[[int, int], None] = lambda done, total: None, **options: Any
 ) -> tuple[Result, str]:
-    """The result, with a trace, and the policy's name. The options are keywords of Device."""
+    """Run a plan, and return its traced result and the policy's name. The options are keywords of Device."""
     with _TimedDevice(_without_timeouts(setup.profile), trace=True, **options) as device:
         graph, notes = graph_of(plan, device, keeps_groups=True), []
         try:
@@ -78,7 +83,7 @@ def replay(
 
 
 def variations(base: Setup, settings: Mapping[str, object]) -> Iterator[tuple[str, Setup]]:
-    """Each differs from `base` in the one thing that it names."""
+    """Yield setups that each differ from `base` in one thing, with the name of that thing."""
     profile = base.profile
     portable = {key: value for key, value in settings.items() if key.startswith(("runtime.", "switches.", "costs."))}
     for name in ("dav2201", "dav3510"):
@@ -86,7 +91,8 @@ def variations(base: Setup, settings: Mapping[str, object]) -> Iterator[tuple[st
             yield "profile", Setup(load_profile(name, portable), {})
     asked = {name: base.launch.get(name) for name in ("block_dim", "schedulers")}
     shape = launch_shape(profile, **asked)
-    for block_dim in sorted({-(-profile.cores.aic * quarters // 4) for quarters in range(1, 5)} - {shape.block_dim}):
+    quarters = {math.ceil(profile.cores.aic * quarter / 4) for quarter in range(1, 5)}
+    for block_dim in sorted(quarters - {shape.block_dim}):
         yield "block dim", Setup(profile, {"block_dim": block_dim})
     for schedulers in range(1, min(profile.launch.max_schedulers, len(profile.aicpu.cpus) - 1, shape.block_dim) + 1):
         if schedulers != shape.schedulers:

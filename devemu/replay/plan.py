@@ -10,7 +10,7 @@ from devemu.aicore.core import occupy
 from devemu.findings import Finding, InputError
 from devemu.host.device import Device
 from devemu.host.graph.building import Graph, Leaf
-from devemu.replay.launches import remedy
+from devemu.replay.launches import error_suffix
 from devemu.replay.tasks import CORES, MOST_LEAVES, Dump, Key, Task, Timings
 from devemu.shipping.arguments import ALWAYS_REACHED
 from devemu.text import count
@@ -22,12 +22,12 @@ _CYCLE_SHOWN = 8
 
 @dataclass(frozen=True)
 class Plan:
-    """Checked, with every gap filled."""
+    """A plan is a dump that has been checked, with every gap filled."""
 
     tasks: list[Task]
-    """By device task, and otherwise in the file's order."""
-    lengths: list[tuple[int, ...]]
-    """Of each of a task's kinds, in nanoseconds."""
+    """They are ordered by device task, and otherwise as in the file."""
+    durations: list[tuple[int, ...]]
+    """Each task has a duration for each of its kinds, in nanoseconds."""
     edges: int
     warnings: list[Finding]
 
@@ -37,14 +37,14 @@ class Plan:
 
 
 def plan_of(dump: Dump, timings: Timings | None) -> Plan:
-    """Adds to the dump's notes."""
+    """Check a dump and fill its gaps. Whatever the user should know is added to the dump's notes."""
     tasks = sorted(dump.tasks, key=lambda task: task.key[0])
     try:
         _check_edges(tasks)
     except InputError as error:
-        raise InputError(f"{error}{remedy(dump)}") from None
+        raise InputError(f"{error}{error_suffix(dump)}") from None
     if timings is not None and not any(task.key in timings for task in tasks):
-        raise InputError("the timings name none of its tasks; are they from another run?" + remedy(dump))
+        raise InputError("the timings name none of its tasks; are they from another run?" + error_suffix(dump))
     if unmatched := (timings or {}).keys() - {task.key for task in tasks}:
         dump.notes.append(
             f"left out the timings of {count(len(unmatched), 'task')} that the graph does not have, "
@@ -52,7 +52,7 @@ def plan_of(dump: Dump, timings: Timings | None) -> Plan:
         )
     if sum(task.blocks * max(1, len(task.kinds)) for task in tasks) > MOST_LEAVES:
         raise InputError(f"it has more than {MOST_LEAVES:,} leaves")
-    lengths, untyped, untimed, rounded = [], [], [], []
+    durations, untyped, untimed, rounded = [], [], [], []
     for task in tasks:
         measured = (timings or {}).get(task.key, {})
         if not task.kinds:
@@ -60,12 +60,12 @@ def plan_of(dump: Dump, timings: Timings | None) -> Plan:
         if not task.kinds:
             task.kinds = (_DEFAULT_KIND,)
             untyped.append(task)
-        otherwise = next(iter(measured.values()), task.duration)
-        if otherwise is None and task.kinds[0] in CORES:
+        fallback = next(iter(measured.values()), task.duration)
+        if fallback is None and task.kinds[0] in CORES:
             untimed.append(task)
-        otherwise = _DEFAULT_NANOSECONDS if otherwise is None else otherwise
-        exact = [measured.get(kind, otherwise) * (kind in CORES) for kind in task.kinds]
-        lengths.append(tuple(map(round, exact)))
+        fallback = _DEFAULT_NANOSECONDS if fallback is None else fallback
+        exact = [measured.get(kind, fallback) if kind in CORES else 0 for kind in task.kinds]
+        durations.append(tuple(map(round, exact)))
         if any(abs(round(each) - each) > each / 100 for each in exact):
             rounded.append(task)
     if rounded:
@@ -73,30 +73,39 @@ def plan_of(dump: Dump, timings: Timings | None) -> Plan:
             f"rounding to whole nanoseconds changed the duration of {count(len(rounded), 'task')}, such as "
             f"{rounded[0]}, by over 1%; is the time unit right?"
         )
-    if sum(task.blocks * sum(each) for task, each in zip(tasks, lengths, strict=True)) > _LONGEST_IN_ALL:
+    if sum(task.blocks * sum(each) for task, each in zip(tasks, durations, strict=True)) > _LONGEST_IN_ALL:
         raise InputError("its tasks take over 36 years in all; is the time unit right?")
-    gaps = [
+    edges = sum(len(task.successors) for task in tasks)
+    return Plan(tasks, durations, edges, _default_warnings(untyped, untimed, has_timings=bool(timings)))
+
+
+def _default_warnings(untyped: list[Task], untimed: list[Task], has_timings: bool) -> list[Finding]:
+    clauses = [
         f"{count(len(which), 'task')} without {what}, such as {which[0]}, took {default}"
         for which, what, default in ((untyped, "a core type", "AIV"), (untimed, "a duration", "1 us"))
         if which
     ]
-    hint = "" if timings else "; a file for --timings has both"
-    warnings = [Finding("default-used", "; ".join(gaps) + hint, "warning")] * bool(gaps)
-    return Plan(tasks, lengths, sum(len(task.successors) for task in tasks), warnings)
+    if not clauses:
+        return []
+    if not has_timings:
+        clauses.append("a file for --timings has both")
+    return [Finding("default-used", "; ".join(clauses), "warning")]
 
 
 def _check_edges(tasks: list[Task]) -> None:
     by_key: dict[Key, Task] = {}
     for task in tasks:
-        if (first := by_key.setdefault(task.key, task)) is not task:
-            raise InputError(f"{task} is there twice" + f"; the first is on line {first.line}" * bool(first.line))
+        first = by_key.setdefault(task.key, task)
+        if first is not task:
+            where = f"; the first is on line {first.line}" if first.line else ""
+            raise InputError(f"{task} is there twice{where}")
     for task in tasks:
         task.successors = list(dict.fromkeys(task.successors))
         for successor in task.successors:
             if (task.key[0], successor) not in by_key:
                 raise InputError(f"{task} has the successor {successor}, which is no task; is the file cut short?")
     if all(task.key[1] < successor for task in tasks for successor in task.successors):
-        return
+        return  # edges that all lead to higher ids make no cycle
     try:
         TopologicalSorter({task.key: [(task.key[0], each) for each in task.successors] for task in tasks}).prepare()
     except CycleError as error:
@@ -106,29 +115,34 @@ def _check_edges(tasks: list[Task]) -> None:
 
 
 def _is_mix(kinds: tuple[str, ...] | list[str]) -> bool:
-    return Counter(kinds) in ({"aic": 1, "aiv": 1}, {"aic": 1, "aiv": 2}) if len(kinds) > 1 else False
+    return len(kinds) > 1 and Counter(kinds) in ({"aic": 1, "aiv": 1}, {"aic": 1, "aiv": 2})
 
 
 def graph_of(plan: Plan, device: Device, keeps_groups: bool) -> Graph:
+    """Build a graph with a leaf for each block and kind of each task."""
     graph, signal = Graph(), device.signal()
     ends: dict[Key, tuple[list[Leaf], list[Leaf]]] = {}
     groups: dict[object, list[tuple[str, Leaf]]] = defaultdict(list)
 
-    def add(kind: str, length: int, name: str) -> Leaf:
+    def add(kind: str, duration: int, name: str) -> Leaf:
         if kind in CORES:
-            return graph.add(occupy, length, core=cast(Literal["aic", "aiv"], kind), name=name)
+            return graph.add(occupy, duration, core=cast(Literal["aic", "aiv"], kind), name=name)
         return graph.add_hub(name=name) if kind == "hub" else graph.add_wait(signal, ALWAYS_REACHED, name=name)
 
-    for number, (task, lengths) in enumerate(zip(plan.tasks, plan.lengths, strict=True)):
+    for number, (task, durations) in enumerate(zip(plan.tasks, plan.durations, strict=True)):
         if number and task.key[0] != plan.tasks[number - 1].key[0]:
             graph._phases.append(len(graph))
         first = [graph.add_hub(name=task.name)] if task.blocks > 1 else []  # junctions keep the edges linear
         leaves = []
         for block in range(task.blocks):
-            parts = [(kind, add(kind, length, task.name)) for kind, length in zip(task.kinds, lengths, strict=True)]
+            parts = [
+                (kind, add(kind, duration, task.name)) for kind, duration in zip(task.kinds, durations, strict=True)
+            ]
             leaves += [leaf for _, leaf in parts]
-            if len(parts) > 1 or task.group >= 0:
-                groups[(task.key, block) if len(parts) > 1 else (task.key[0], task.group)] += parts
+            if len(parts) > 1:
+                groups[task.key, block] += parts
+            elif task.group >= 0:
+                groups[task.key[0], task.group] += parts
         for hub, leaf in product(first, leaves):
             graph.add_edge(hub, leaf)
         ends[task.key] = (first, [graph.add_hub(after=leaves, name=task.name)]) if first else (leaves, leaves)
@@ -136,7 +150,8 @@ def graph_of(plan: Plan, device: Device, keeps_groups: bool) -> Graph:
         for successor in task.successors:
             for source, target in product(ends[task.key][1], ends[task.key[0], successor][0]):
                 graph.add_edge(source, target)
-    for members in groups.values() if keeps_groups else ():
-        if _is_mix([kind for kind, _ in members]):
-            graph.mix(*(leaf for _, leaf in sorted(members, key=lambda member: member[0])))
+    if keeps_groups:
+        for members in groups.values():
+            if _is_mix([kind for kind, _ in members]):
+                graph.mix(*(leaf for _, leaf in sorted(members, key=lambda member: member[0])))
     return graph

@@ -8,12 +8,12 @@ from typing import Any
 
 from devemu.findings import InputError
 from devemu.replay import launches
-from devemu.replay.tasks import CORES, Dump, Key, Task, Timings, averaged, duration, listed, records, whole
+from devemu.replay.tasks import CORES, Dump, Key, Task, Timings, as_duration, as_integer, as_list, as_records, averaged
 from devemu.text import count
 
 _COLUMNS = "seqno,taskid,rootindex,roothash,opmagic,leafindex,leafhash,coretype,psgid,wrapid,staticsucccount,successors"
 _TYPES = {"aiv": "aiv", "aic": "aic", "mix": "aic", "aicpu": "aicpu", "hub": "hub", "gmatomic": "aiv", "hub_mix": "hub"}
-"""In the order of their numbers."""
+"""The core types are in the order of their numbers."""
 _KINDS = {name: (kind,) for number, (word, kind) in enumerate(_TYPES.items()) for name in (word, str(number))}
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # not a spreadsheet's error in a row's first cell
 _SEPARATORS = re.compile("[,;\t]")
@@ -56,7 +56,7 @@ def read_dyn_topo(text: str, launch: int | None = None) -> Dump:
     dump = launches.choose("PyPTO dyn_topo.txt", found, launch)
     if dump.launch == dump.launches:  # the end of the file is no concern of the launches before
         if cut:
-            raise InputError(f"{cut}{launches.remedy(dump)}")
+            raise InputError(f"{cut}{launches.error_suffix(dump)}")
         if tasks and tasks[-1].line == len(lines):  # a row that has lost some of its successors still reads as a row
             dump.notes.append(
                 f"line {len(lines)}, the last, has no line end; if the file was cut short, tasks or edges are missing"
@@ -65,7 +65,7 @@ def read_dyn_topo(text: str, launch: int | None = None) -> Dump:
 
 
 def _key(row: dict[str, str]) -> Key:
-    return whole(row.get("seqno"), "seqNo"), whole(row.get("taskid"), "taskId")
+    return as_integer(row.get("seqno"), "seqNo"), as_integer(row.get("taskid"), "taskId")
 
 
 def _row(columns: list[str], fields: list[str], line: int) -> Task:
@@ -74,27 +74,25 @@ def _row(columns: list[str], fields: list[str], line: int) -> Task:
         raise InputError(f"expected {fixed} columns and then the successors, not {len(fields)}; is the file cut short?")
     row = dict(zip(columns, fields, strict=False))
     key = _key(row)
-    successors = [whole(each, "a successor") for each in fields[fixed:] if each]
-    if whole(row.get("staticsucccount", 0), "staticSuccCount") > len(successors):
+    successors = [as_integer(each, "a successor") for each in fields[fixed:] if each]
+    if as_integer(row.get("staticsucccount", 0), "staticSuccCount") > len(successors):
         raise InputError(f"staticSuccCount is above the {len(successors)} successors listed; is the file cut short?")
-    name = (
-        f"{key[1] >> 16}-{key[1] & 0xFFFF}" + f" (leaf {row.get('leafindex'):.20})"
-        if "leafindex" in row
-        else str(key[1])
-    )
-    group = whole(row.get("wrapid") or -1, "wrapId", -1)
+    name = str(key[1])
+    if "leafindex" in row:
+        name = f"{key[1] >> 16}-{key[1] & 0xFFFF} (leaf {row['leafindex']:.20})"
+    group = as_integer(row.get("wrapid") or -1, "wrapId", -1)
     return Task(key, name, _kinds(row.get("coretype")), successors, group=group, line=line)
 
 
 def read_topo(entries: list[Any], unit: float) -> Dump:
     tasks = []
-    for entry in records(entries, "the graph", "taskId"):
+    for entry in as_records(entries, "the graph", "taskId"):
         try:
-            key = whole(entry.get("seqNo", 0), "seqNo"), whole(entry["taskId"], "taskId")
+            key = as_integer(entry.get("seqNo", 0), "seqNo"), as_integer(entry["taskId"], "taskId")
             if "successors" not in entry:
                 raise InputError("it has no list of successors")
-            successors = [whole(each, "a successor") for each in listed(entry["successors"], "successors")]
-            time = None if entry.get("execTime") in (None, "") else duration(entry["execTime"], unit, "execTime")
+            successors = [as_integer(each, "a successor") for each in as_list(entry["successors"], "successors")]
+            time = None if entry.get("execTime") in (None, "") else as_duration(entry["execTime"], unit, "execTime")
             name = " ".join(str(entry[each]) for each in ("funcName", "semanticLabel") if entry.get(each))
             tasks.append(Task(key, name or f"task {key[1]}", _kinds(entry.get("coreType")), successors, time))
         except InputError as error:
@@ -130,11 +128,13 @@ def _predecessor_notes(entries: list[Any], tasks: list[Task]) -> list[str]:
 
 def read_profile(cores: list[Any], unit: float) -> Timings:
     runs: dict[Key, dict[str | None, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for core in records(cores, "the timings", "tasks"):
-        if (kind := next(iter(_kinds(core.get("coreType"))), None)) not in (*CORES, None):
+    for core in as_records(cores, "the timings", "tasks"):
+        kinds = _kinds(core.get("coreType"))
+        kind = kinds[0] if kinds else None
+        if kind is not None and kind not in CORES:
             continue  # an AICPU's own stages
-        for run in records(core["tasks"], "a core's tasks", "taskId", "execStart", "execEnd"):
-            key = whole(run.get("seqNo", 0), "seqNo"), whole(run["taskId"], "taskId")
-            ticks = whole(run["execEnd"], "execEnd") - whole(run["execStart"], "execStart")
-            runs[key][kind].append(duration(ticks, unit, f"execEnd less execStart of task {key[1]}"))
+        for run in as_records(core["tasks"], "a core's tasks", "taskId", "execStart", "execEnd"):
+            key = as_integer(run.get("seqNo", 0), "seqNo"), as_integer(run["taskId"], "taskId")
+            ticks = as_integer(run["execEnd"], "execEnd") - as_integer(run["execStart"], "execStart")
+            runs[key][kind].append(as_duration(ticks, unit, f"execEnd less execStart of task {key[1]}"))
     return averaged(runs)

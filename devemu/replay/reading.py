@@ -25,13 +25,15 @@ def nanoseconds_per(unit: str, profile: Profile) -> float:
         return _UNITS[word]
     if word == "cycles":
         return 1000 / profile.aicpu.counter_mhz
-    if (match := re.fullmatch(r"([1-9]\d{0,5}) ?mhz", word)) is None:
+    match = re.fullmatch(r"([1-9]\d{0,5}) ?mhz", word)
+    if not match:
         raise InputError(f"a time unit is ns, us, ms, s, cycles or a counter's rate such as 50MHz, not {unit!r}")
     return 1000 / int(match[1])
 
 
 @contextmanager
-def naming(path: str) -> Iterator[None]:
+def errors_in(path: str) -> Iterator[None]:
+    """Put the file's name in front of any InputError from inside."""
     try:
         yield
     except InputError as error:
@@ -44,10 +46,12 @@ def _parse(text: str) -> Any:
             return json.loads(text)
         return json.loads(_STRING_OR_TRAILING_COMMA.sub(lambda match: match[1] or " ", text))
     except json.JSONDecodeError as error:
-        is_cut = error.pos >= len(text.rstrip()) - 6 or error.msg.startswith("Unterminated")
-        is_comment = text.startswith(("#", "//", "/*"), error.pos)
-        hint = "; JSON cannot have comments" if is_comment else "; is the file cut short?" * is_cut
-        raise InputError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}{hint}") from None
+        message = f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
+        if text.startswith(("#", "//", "/*"), error.pos):
+            message += "; JSON cannot have comments"
+        elif error.pos >= len(text.rstrip()) - 6 or error.msg.startswith("Unterminated"):
+            message += "; is the file cut short?"
+        raise InputError(message) from None
     except (RecursionError, ValueError):
         raise InputError("the JSON is nested too deeply, or has a number of thousands of digits") from None
 
@@ -70,7 +74,7 @@ def read(
 
 
 def _read_dump(path: str, unit: float, launch: int | None) -> Dump:
-    with naming(path):
+    with errors_in(path):
         text = read_text(path, _MOST_MIB)
         document = _parse(text) if _JSON_START.match(text) else None
         if _is_timings(document):
@@ -79,8 +83,10 @@ def _read_dump(path: str, unit: float, launch: int | None) -> Dump:
             raise InputError(f"expected {_GRAPHS}")
         if isinstance(document, dict):
             dump = simpler.read_deps(document)
+        elif document is None:
+            dump = pypto.read_dyn_topo(text, launch)
         else:
-            dump = pypto.read_dyn_topo(text, launch) if document is None else pypto.read_topo(document, unit)
+            dump = pypto.read_topo(document, unit)
         if not dump.tasks:
             raise InputError(f"it has no tasks; expected {_GRAPHS}")
         launches.check_number(launch, dump.launches)
@@ -88,8 +94,8 @@ def _read_dump(path: str, unit: float, launch: int | None) -> Dump:
 
 
 def _read_timings(path: str, unit: str | None, profile: Profile, dump: Dump) -> tuple[Timings, bool]:
-    """Also whether they depend on the unit."""
-    with naming(path):
+    """Return the timings, and whether they depend on the unit."""
+    with errors_in(path):
         document = _parse(read_text(path, _MOST_MIB))
         if not _is_timings(document):
             raise InputError("expected PyPTO's tilefwk_L1_prof_data.json or simpler's chip_swimlane_records.json")

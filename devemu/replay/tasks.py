@@ -12,9 +12,9 @@ _LONGEST = 10**15  # nanoseconds
 CORES = ("aic", "aiv")
 
 Key = tuple[int, int]
-"""The device task, and the id within it."""
+"""A key is the number of the device task, and the id within it."""
 Timings = dict[Key, dict[str | None, float]]
-"""Nanoseconds, by the kind of core that a task ran on."""
+"""Each task has its nanoseconds, by the kind of core that it ran on."""
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class Task:
     key: Key
     name: str
     kinds: tuple[str, ...] = ()
-    """Of its leaves: aic, aiv, aicpu or hub. Empty if the file does not say, and several for a mix task."""
+    """Each of its leaves is aic, aiv, aicpu or hub. A mix task has several, and none means the file does not say."""
     successors: list[int] = field(default_factory=list)
     duration: float | None = None
     blocks: int = 1
@@ -30,11 +30,12 @@ class Task:
     line: int | None = None
 
     def __str__(self) -> str:
-        return (
-            f"task {self.key[1]}"
-            + f" of seqNo {self.key[0]}" * bool(self.key[0])
-            + f" (line {self.line})" * bool(self.line)
-        )
+        text = f"task {self.key[1]}"
+        if self.key[0]:
+            text += f" of seqNo {self.key[0]}"
+        if self.line:
+            text += f" (line {self.line})"
+        return text
 
 
 @dataclass
@@ -44,12 +45,12 @@ class Dump:
     tasks: list[Task]
     notes: list[str] = field(default_factory=list)
     launch: int = 1
-    """Which of the file's launches the tasks are, from 1."""
+    """The tasks are those of this launch in the file, counted from 1."""
     launches: int = 1
 
 
-def whole(value: Any, what: str, least: int = 0) -> int:
-    """A JSON number or a decimal string."""
+def as_integer(value: Any, what: str, least: int = 0) -> int:
+    """Read a whole number from a JSON number or a decimal string."""
     try:
         number = int(value)
         if least <= number < 1 << 64 and not isinstance(value, bool) and (isinstance(value, str) or number == value):
@@ -59,8 +60,8 @@ def whole(value: Any, what: str, least: int = 0) -> int:
     raise InputError(f"{what} must be a whole number from {least}, not {value!r:.40}")
 
 
-def duration(value: Any, unit: float, what: str) -> float:
-    """In nanoseconds."""
+def as_duration(value: Any, unit: float, what: str) -> float:
+    """Read a time in units of `unit` nanoseconds, and return it in nanoseconds."""
     try:
         length = math.nan if isinstance(value, bool) else float(value) * unit
     except (TypeError, ValueError, OverflowError):
@@ -70,14 +71,14 @@ def duration(value: Any, unit: float, what: str) -> float:
     return length
 
 
-def listed(value: Any, what: str) -> list[Any]:
+def as_list(value: Any, what: str) -> list[Any]:
     if value is not None and not isinstance(value, list):
         raise InputError(f"{what} must be a list, not {value!r:.40}")
     return value or []
 
 
-def records(value: Any, what: str, *required: str) -> Iterator[dict[str, Any]]:
-    for number, record in enumerate(listed(value, what), 1):
+def as_records(value: Any, what: str, *required: str) -> Iterator[dict[str, Any]]:
+    for number, record in enumerate(as_list(value, what), 1):
         for name in required:
             if not isinstance(record, dict) or name not in record:
                 raise InputError(f"entry {number} of {what} has no {name}: {record!r:.80}")

@@ -27,8 +27,9 @@ def summary(exploration: Exploration, is_ranking: bool) -> str:
 
 def row_of(verdict: ShapeVerdict) -> tuple[object, ...]:
     shape = verdict.shape
-    share = f" on {verdict.failing_placements} of {verdict.placements}" * bool(verdict.placements)
-    failures = ", ".join(verdict.kinds) + share
+    failures = ", ".join(verdict.kinds)
+    if verdict.placements:
+        failures += f" on {verdict.failing_placements} of {verdict.placements}"
     return (
         *(verdict.policy, shape.block_dim, shape.schedulers, shape.threads),
         None if verdict.locality is None else f"{verdict.locality:.0%}",
@@ -41,10 +42,10 @@ def _lines(exploration: Exploration, is_ranking: bool) -> Iterator[str]:
     if exploration.shapes:
         yield harmless(table([HEADING, *map(row_of, exploration.shapes)])) + "\n"
     if exploration.outcomes is not None:
-        hangs = "; allocation can hang" * bool(exploration.can_hang)
+        hangs = "; allocation can hang" if exploration.can_hang else ""
         yield f"{count(len(exploration.outcomes), 'outcome')}{hangs}"
         yield from (f"  {outcome}" for outcome in exploration.outcomes[:_OUTCOMES_SHOWN])
-        yield "  ... --json shows all\n" if exploration.outcomes[_OUTCOMES_SHOWN:] else ""
+        yield "  ... --json shows all\n" if len(exploration.outcomes) > _OUTCOMES_SHOWN else ""
     for finding in exploration.findings:
         yield show_finding(finding)
         yield from (f"  {number:3}. {harmless(line)}" for number, line in enumerate(finding.story, 1))
@@ -54,9 +55,11 @@ def _lines(exploration: Exploration, is_ranking: bool) -> Iterator[str]:
 
 
 def extent_of(exploration: Exploration) -> str:
-    extent = (
-        "exhaustive" if exploration.exhaustive else "NOT exhaustive: the search was cut short, or went on by sampling"
-    )
+    """Say how far the search went, and under which memory model."""
     if exploration.schedules:
         extent = f"{count(exploration.schedules, 'PCT schedule')}, not exhaustive"
+    elif exploration.exhaustive:
+        extent = "exhaustive"
+    else:
+        extent = "NOT exhaustive: the search was cut short, or went on by sampling"
     return f"{extent}; under {MEMORY_MODEL}"

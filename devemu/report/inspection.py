@@ -1,4 +1,4 @@
-"""Live devices and their decoded blocks, as text."""
+"""Live devices and their decoded shared memory, as text."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -48,9 +48,8 @@ def _sections(device: Facts) -> Iterator[str]:
     alike = defaultdict(list)
     for core in device["cores"]:
         fast_path = None if core["fast_path"] is None else f"{core['fast_path']:#x}"
-        alike[core["kind"], _dispatch(core["dispatch"]), _finish(core["finish"]), fast_path, core["activity"]].append(
-            core["id"]
-        )
+        row = core["kind"], _dispatch(core["dispatch"]), _finish(core["finish"]), fast_path, core["activity"]
+        alike[row].append(core["id"])
     yield "\nregisters:"
     yield table(
         [
@@ -61,13 +60,14 @@ def _sections(device: Facts) -> Iterator[str]:
 
     yield "\nprint buffers:" + ("" if any(core["prints"] for core in device["cores"]) else " empty")
     for core in device["cores"]:
-        if hidden := len(core["prints"][:-_PRINTS_SHOWN]):
+        hidden = len(core["prints"]) - _PRINTS_SHOWN
+        if hidden > 0:
             yield f"  core-{core['id']} ... {count(hidden, 'earlier line')}; --json shows all"
         yield from (f"  core-{core['id']} {line}" for line in core["prints"][-_PRINTS_SHOWN:])
 
 
 def _dispatch(word: int) -> str:
-    ticket = word - 1 & registers.LOW_HALF
+    ticket = (word - 1) & registers.LOW_HALF
     return {registers.INIT: "INIT", registers.STOP: "STOP"}.get(ticket, f"leaf {ticket & registers.LEAF}")
 
 

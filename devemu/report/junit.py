@@ -1,6 +1,7 @@
 """An exploration as JUnit XML: a test case for each launch shape."""
 
 import re
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from devemu.exploration.results import Counterexample, Exploration
@@ -9,21 +10,29 @@ from devemu.findings import harmless
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
+class _Case(NamedTuple):
+    policy: str
+    name: str
+    extent: str
+    """It says how far the case was searched."""
+    findings: list[Counterexample]
+
+
 def _text(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", harmless(text))
 
 
-def _account(finding: Counterexample) -> str:
+def _failure_text(finding: Counterexample) -> str:
     steps = [f"{number:3}. {line}" for number, line in enumerate(finding.story, 1)]
     return "\n".join([str(finding), *steps, f"Replay it:\n  {finding.replay}"])
 
 
-def _cases(exploration: Exploration) -> list[tuple[str, str, str, list[Counterexample]]]:
-    """Each with its class, its name, how far it was searched, and its findings."""
+def _cases(exploration: Exploration) -> list[_Case]:
     if not exploration.shapes:
-        return [("protocol", "schedules", f"{exploration.schedules} schedules, not exhaustive", exploration.findings)]
+        extent = f"{exploration.schedules} schedules, not exhaustive"
+        return [_Case("protocol", "schedules", extent, exploration.findings)]
     return [
-        (
+        _Case(
             each.policy,
             f"block dim {each.shape.block_dim}: {each.shape.schedulers} schedulers from {each.shape.threads} threads",
             f"{each.states} states, {each.failing_placements} of {each.placements} placements fail, "
@@ -36,7 +45,8 @@ def _cases(exploration: Exploration) -> list[tuple[str, str, str, list[Counterex
 
 def to_junit(exploration: Exploration, seconds: float) -> str:
     cases = _cases(exploration)
-    totals = {"tests": str(len(cases)), "failures": str(sum(bool(case[3]) for case in cases)), "errors": "0"}
+    failed = [case for case in cases if case.findings]
+    totals = {"tests": str(len(cases)), "failures": str(len(failed)), "errors": "0"}
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name="devemu explore", time=f"{seconds:.3f}")
     for policy, name, extent, findings in cases:
@@ -44,7 +54,7 @@ def to_junit(exploration: Exploration, seconds: float) -> str:
         if findings:
             headline = _text(findings[0].message.partition("\n")[0])
             failure = ElementTree.SubElement(case, "failure", type=findings[0].kind, message=headline)
-            failure.text = _text("\n\n".join(map(_account, findings)))
+            failure.text = _text("\n\n".join(map(_failure_text, findings)))
         ElementTree.SubElement(case, "system-out").text = extent
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=False) + "\n"

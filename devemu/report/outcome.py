@@ -18,15 +18,15 @@ class Outcome:
     title: str
     rounds: list[Result] = field(default_factory=list)
     launches: list[tuple[str, str, Result | None]] = field(default_factory=list)
-    """Direct ones: a name, a summary and the result."""
+    """Each direct launch has a name, a summary and its result."""
     findings: dict[Finding, None] = field(default_factory=dict)
-    """In order, and once each however many rounds had it."""
+    """They are in order, and each is here once however many rounds had it."""
     notes: dict[str, None] = field(default_factory=dict)
     seconds: float = 0
     replayed: "Replayed | None" = None
 
     def results(self) -> list[tuple[str, Result]]:
-        """Of every launch, each with a name."""
+        """List the result of every launch, each with a name."""
         rounds = [(f"round {result.round}", result) for result in self.rounds]
         return rounds + [(name, result) for name, _, result in self.launches if result]
 

@@ -37,9 +37,12 @@ _STEP = re.compile(r"thread (\d+) (?:\(CPU (\w+)\) )?(.*)", re.DOTALL)
 
 
 def _shown(value: object) -> object:
-    return (
-        "" if value is None else value if isinstance(value, Markup) or not isinstance(value, str) else harmless(value)
-    )
+    """Prepare each value that a template prints."""
+    if value is None:
+        return ""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return harmless(value)
+    return value
 
 
 def _render(template: str, **values: Any) -> str:
@@ -64,7 +67,7 @@ def _render(template: str, **values: Any) -> str:
 
 def outcome_page(outcome: Outcome) -> str:
     results = outcome.results()
-    hidden = len(results[_LAUNCHES_AT_EACH_END:-_LAUNCHES_AT_EACH_END])
+    hidden = max(0, len(results) - 2 * _LAUNCHES_AT_EACH_END)
     if hidden:
         results = results[:_LAUNCHES_AT_EACH_END] + results[-_LAUNCHES_AT_EACH_END:]
     launches = [_launch(name, result, result.trace._recording) for name, result in results if result.trace]
@@ -107,7 +110,7 @@ def _core(recording: Recording, actor: int) -> str:
 
 
 def _timeline(recording: Recording) -> dict[str, Any]:
-    """What swimlane.js draws. Slices are columns: the phases first, then the leaves."""
+    """Gather what swimlane.js draws. Slices are columns: the phases first, then the leaves."""
     structure, origin = recording.structure, recording.start
     lanes = dict(recording.thread_names)
     lanes |= {actor: _core(recording, actor) for actor in recording.logical_ids}
@@ -154,6 +157,7 @@ def exploration_page(exploration: Exploration, subject: str, is_ranking: bool) -
 
 
 def _side_by_side(finding: Counterexample) -> dict[str, Any]:
+    """Lay a counterexample's steps out with a column for each thread."""
     steps = [match.groups() for match in map(_STEP.fullmatch, finding.story) if match]
     cpus = {int(thread): cpu for thread, cpu, _ in steps}
     return {

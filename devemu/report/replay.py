@@ -13,7 +13,7 @@ COLUMNS = ("varies", "profile", "block dim", "schedulers", "mode", "makespan", "
 
 
 def figures(setup: Setup, result: Result) -> dict[str, Any]:
-    """The times are None for a launch that has failed."""
+    """Gather the figures of one replay. The times are None if the launch has failed."""
     assert result.trace
     assert result.shape
     recording = result.trace._recording
@@ -39,10 +39,10 @@ class Replayed:
     edges: int
     figures: dict[str, Any]
     launch: int = 1
-    """Which of the file's launches this is, from 1."""
+    """This launch of the file was replayed, counted from 1."""
     launches: int = 1
     others: list[dict[str, Any]] = field(default_factory=list)
-    """The figures of each variation, and what it `varies`."""
+    """These are the figures of each variation, with what it `varies`."""
 
     def to_json(self) -> dict[str, Any]:
         graph = {"format": self.format, "tasks": self.tasks, "edges": self.edges, "caveat": CAVEAT}
@@ -74,11 +74,15 @@ class Replayed:
                 *(row[key] for key in ("varies", "profile", "block_dim", "schedulers", "mode")),
                 _time(row["makespan_us"]),
                 f"{row['makespan_us'] / first - 1:+.1%}" if first and row["makespan_us"] else None,
-                *(row["utilisation"] and f"{row['utilisation'][kind]:.1%}" for kind in ("aic", "aiv")),
+                *(f"{row['utilisation'][kind]:.1%}" if row["utilisation"] else None for kind in ("aic", "aiv")),
             )
             for row in (self._all() if self.others else ())
         ]
 
     def text(self) -> str:
-        tables = [table(self.facts())] * bool(self.facts()) + [table([COLUMNS, *self.comparison()])] * bool(self.others)
+        tables = []
+        if facts := self.facts():
+            tables.append(table(facts))
+        if self.others:
+            tables.append(table([COLUMNS, *self.comparison()]))
         return harmless("\n\n".join(tables) + f"\n{CAVEAT}")

@@ -32,13 +32,14 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     yield f"{style(harmless(profile.name), bold=True)}: {chip}"
     if outcome.title:
         yield harmless(outcome.title)
-    for result in rounds[:1] + rounds[1:][-1:]:
+    first_and_last = [rounds[0], rounds[-1]] if len(rounds) > 1 else rounds
+    for result in first_and_last:
         yield ""
         yield from _round(profile, result)
     if outcome.launches:
         yield ""
-    for name, words, launch in outcome.launches:
-        yield f"{style(name, bold=True)}: {words}" + (f", in {launch.seconds * 1e3:.0f} ms" if launch else "")
+    for name, description, launch in outcome.launches:
+        yield f"{style(name, bold=True)}: {description}" + (f", in {launch.seconds * 1e3:.0f} ms" if launch else "")
     if outcome.replayed:
         yield f"\n{outcome.replayed.text()}"
     for finding in outcome.findings:
@@ -47,8 +48,11 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     leaves = sum(result.leaves for result in rounds)
     verdict = style("OK", "green", bold=True) if outcome.ok else style("FAILED", "red", bold=True)
     yield ""
-    work = [count(len(rounds), "round"), count(leaves, "leaf", "leaves")] * bool(rounds)
-    work += [count(len(outcome.launches), "kernel")] * bool(outcome.launches)
+    work = []
+    if rounds:
+        work += [count(len(rounds), "round"), count(leaves, "leaf", "leaves")]
+    if outcome.launches:
+        work.append(count(len(outcome.launches), "kernel"))
     where = f" in round {rounds[-1].round}" if len(rounds) > 1 and not rounds[-1].ok else ""
     yield f"{verdict}{where}: {', '.join(work)} in {outcome.seconds:.2f} s"
 
@@ -75,7 +79,8 @@ def _round(profile: Profile, result: Result) -> Iterator[str]:
     yield body
     for line in result.prints[:_PRINTS_SHOWN]:
         yield f"  {harmless(line)}"
-    if hidden := len(result.prints[_PRINTS_SHOWN:]):
+    hidden = len(result.prints) - _PRINTS_SHOWN
+    if hidden > 0:
         yield f"  ... and {count(hidden, 'more line')}; -v and --json show all"
 
 

@@ -12,9 +12,10 @@ class GraphWorkload:
         self.graph = graph
 
     def prepare(self) -> None:
-        """Before each round."""
+        """Reset whatever a round writes. It is called before each round."""
 
     def mistake(self, result: Result) -> str | None:
+        """Say what is wrong with a round that the device has finished, or return None."""
         if result.leaves != len(self.graph):
             return f"{result.leaves} leaves completed, but the graph has {len(self.graph)}"
         return None
@@ -24,5 +25,5 @@ class GraphWorkload:
 class KernelRun:
     summary: str
     result: Result | None
-    """None if there was nothing to launch."""
+    """It is None if there was nothing to launch."""
     mistake: str | None = None

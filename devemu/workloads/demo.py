@@ -49,10 +49,10 @@ class Demo(GraphWorkload):
 
 
 def showcase_block_dims(profile: Profile) -> list[int]:
-    """The whole chip, then the largest other shape that has more threads than schedulers to choose from."""
+    """Choose the whole chip, then the largest other shape that has more threads than schedulers."""
     full = launch_shape(profile)
     for block_dim in range(full.block_dim, 0, -1):
         shape = launch_shape(profile, block_dim)
-        if shape.threads > shape.schedulers != full.schedulers:
+        if shape.threads > shape.schedulers and shape.schedulers != full.schedulers:
             return [full.block_dim, block_dim]
     return [full.block_dim]

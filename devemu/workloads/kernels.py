@@ -20,9 +20,9 @@ def syncall(device: Device, barrier: bool = True) -> KernelRun:
     blocks = device.profile.cores.aiv
     verdicts, flags = (device.tensor(np.zeros(blocks * SLOT, np.int32)) for _ in range(2))
     result = device.launch(all_blocks_meet, device.ffts_address, verdicts, flags, blocks, barrier, blocks=blocks)
-    blind = np.flatnonzero(verdicts.numpy()[::SLOT] != 1).tolist()
-    mistake = f"blocks {show_ids(blind)} did not see every block's flag" if blind else None
-    return KernelRun(f"{blocks - len(blind)} of {blocks} blocks saw all flags", result, mistake)
+    failed = np.flatnonzero(verdicts.numpy()[::SLOT] != 1).tolist()
+    mistake = f"blocks {show_ids(failed)} did not see every block's flag" if failed else None
+    return KernelRun(f"{blocks - len(failed)} of {blocks} blocks saw all flags", result, mistake)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What the workloads' cores run. Apart from the rest, so that the device need not import the host."""
+"""What the workloads' cores run. It stands apart, so that the device need not import the host."""
 
 import numpy as np
 

@@ -19,17 +19,17 @@ def _build(leaves: int, predecessors: Callable[[int], tuple[int, ...]]) -> Graph
 
 
 def wide(leaves: int) -> Graph:
-    """No edges."""
+    """Build a graph without edges."""
     return _build(leaves, lambda index: ())
 
 
 def chain(leaves: int) -> Graph:
-    """Each leaf follows the one before it."""
+    """Build a graph in which each leaf follows the one before it."""
     return _build(leaves, lambda index: (index - 1,) if index else ())
 
 
 def layered(leaves: int) -> Graph:
-    """Layers of 64, in which each leaf follows two of the layer before."""
+    """Build layers of 64, in which each leaf follows two of the layer before."""
 
     def predecessors(index: int) -> tuple[int, ...]:
         layer, column = divmod(index, _LAYER_WIDTH)
