@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import devemu
-from devemu.cli.ending import status_of_command
+from devemu.cli.exit_status import status_of_command
 
 ROOT = Path(__file__).parent.parent
 on_processes = pytest.mark.devemu(engine=["process"])
