@@ -1,15 +1,18 @@
 """Running a plan on a device whose leaves and scheduling take device time."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from devemu.engines.choice import EngineChoice
 from devemu.findings import DeviceError, InputError
 from devemu.host.device import Device
+from devemu.host.graph.building import data_of
 from devemu.host.graph.image import image_of
 from devemu.host.results import Result
 from devemu.machine.interface import NEVER
-from devemu.modelcheck.strategies import InTurn, Strategy
+from devemu.modelcheck.strategies import InTurn
 from devemu.profile.loading import load_profile
 from devemu.profile.shape import launch_shape
 from devemu.profile.spec import Profile, Timeouts
@@ -22,30 +25,26 @@ _MODES = {
     "cache affinity": (True, True, False),
     "fair": (True, False, True),
 }
-"""switches.double_issue, runtime.cache_affinity and runtime.fair."""
+"""Each mode sets switches.double_issue, runtime.cache_affinity and runtime.fair."""
 
 
 @dataclass(frozen=True)
 class Setup:
     profile: Profile
     launch: Mapping[str, Any]
-    """Keywords of Device.run."""
+    """These are keywords of Device.run."""
 
     @property
     def mode(self) -> str:
         switches, runtime = self.profile.switches, self.profile.runtime
-        words = ["sync"] * (not switches.double_issue or switches.pmu_collect)
-        return (
-            ", ".join(words + ["cache affinity"] * runtime.cache_affinity + ["fair"] * runtime.fair) or "double issue"
-        )
-
-
-class _TimedDevice(Device):
-    _is_timed = True
-
-    @staticmethod
-    def _strategy(seed: int) -> Strategy:
-        return InTurn()
+        modes = []
+        if not switches.double_issue or switches.pmu_collect:
+            modes.append("sync")
+        if runtime.cache_affinity:
+            modes.append("cache affinity")
+        if runtime.fair:
+            modes.append("fair")
+        return ", ".join(modes) or "double issue"
 
 
 def _without_timeouts(profile: Profile) -> Profile:
@@ -58,16 +57,16 @@ def _without_timeouts(profile: Profile) -> Profile:
 def replay(
     plan: Plan, setup: Setup, on_progress: Callable[[int, int], None] = lambda done, total: None, **options: Any
 ) -> tuple[Result, str]:
-    """The result, with a trace, and the policy's name. The options are keywords of Device."""
-    with _TimedDevice(_without_timeouts(setup.profile), trace=True, **options) as device:
+    """Run a plan, and return its traced result and the policy's name. The options are keywords of Device."""
+    engine = EngineChoice(options.pop("engine", "process"), InTurn(), is_timed=True)
+    with Device(_without_timeouts(setup.profile), engine=engine, trace=True, **options) as device:
         graph, notes = graph_of(plan, device, keeps_groups=True), []
         try:
             if plan.has_groups:
-                image_of(graph, setup.profile, dies_are_served=False)
+                image_of(data_of(graph), setup.profile, dies_are_served=False)
         except InputError as error:
             graph, notes = graph_of(plan, device, keeps_groups=False), [f"mix groups run as plain leaves: {error}"]
         submission = device.submit(graph, **setup.launch)
-        submission._job.awaits_signals = False  # its waits are over at once, so polling need not hold the clock
         while not submission.done(0.1):
             on_progress(submission.leaves_done, len(graph))
         try:
@@ -78,7 +77,7 @@ def replay(
 
 
 def variations(base: Setup, settings: Mapping[str, object]) -> Iterator[tuple[str, Setup]]:
-    """Each differs from `base` in the one thing that it names."""
+    """Yield setups that each differ from `base` in one thing, with the name of that thing."""
     profile = base.profile
     portable = {key: value for key, value in settings.items() if key.startswith(("runtime.", "switches.", "costs."))}
     for name in ("dav2201", "dav3510"):
@@ -86,7 +85,8 @@ def variations(base: Setup, settings: Mapping[str, object]) -> Iterator[tuple[st
             yield "profile", Setup(load_profile(name, portable), {})
     asked = {name: base.launch.get(name) for name in ("block_dim", "schedulers")}
     shape = launch_shape(profile, **asked)
-    for block_dim in sorted({-(-profile.cores.aic * quarters // 4) for quarters in range(1, 5)} - {shape.block_dim}):
+    quarters = {math.ceil(profile.cores.aic * quarter / 4) for quarter in range(1, 5)}
+    for block_dim in sorted(quarters - {shape.block_dim}):
         yield "block dim", Setup(profile, {"block_dim": block_dim})
     for schedulers in range(1, min(profile.launch.max_schedulers, len(profile.aicpu.cpus) - 1, shape.block_dim) + 1):
         if schedulers != shape.schedulers:

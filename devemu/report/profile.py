@@ -10,7 +10,7 @@ from devemu.findings import harmless
 from devemu.host.launch.placement import host_shapes
 from devemu.profile.keys import NOTATIONS
 from devemu.profile.loading import Resolution
-from devemu.profile.problems import Problem, in_words
+from devemu.profile.problems import Problem, problem_lines
 from devemu.profile.shape import default_placement
 from devemu.profile.spec import Aicpu, Profile
 from devemu.profile.units import show_ids, show_size
@@ -41,11 +41,15 @@ def details(found: Resolution) -> str:
     ]
     shown = {key: notation.show(found.values[key]) for key, notation in NOTATIONS.items() if key != "description"}
     values = [(key, value, found.origins[key]) for key, value in shown.items()]
+    heading = (
+        f"{style(profile.name, bold=True)}: architecture {profile.arch}, {profile.cores.aic} AIC + "
+        f"{profile.cores.aiv} AIV, policy {profile.allocation.policy}"
+    )
+    if profile.description:
+        heading += f"\n{profile.description}"
     return "\n".join(
         [
-            f"{style(profile.name, bold=True)}: architecture {profile.arch}, {profile.cores.aic} AIC + "
-            f"{profile.cores.aiv} AIV, policy {profile.allocation.policy}",
-            *[profile.description] * bool(profile.description),
+            heading,
             "",
             *_topology(profile.aicpu),
             "",
@@ -59,8 +63,10 @@ def details(found: Resolution) -> str:
 def verdict(name: str, problems: list[Problem]) -> str:
     errors = sum(problem.severity == "error" for problem in problems)
     tally = [count(errors, "error")] if errors else ["valid"]
-    tally += [count(len(problems) - errors, "warning")] * (len(problems) > errors)
-    return harmless("\n".join([*in_words(problems), f"{name}: {', '.join(tally)}"]))
+    warnings = len(problems) - errors
+    if warnings:
+        tally.append(count(warnings, "warning"))
+    return harmless("\n".join([*problem_lines(problems), f"{name}: {', '.join(tally)}"]))
 
 
 def verdict_to_json(name: str, problems: list[Problem]) -> dict[str, Any]:
@@ -82,7 +88,7 @@ def _shapes(profile: Profile) -> Iterator[dict[str, Any]]:
 
 
 def _topology(aicpu: Aicpu) -> Iterator[str]:
-    """A box for each die, and a compartment for each cluster."""
+    """Draw a box for each die, with a compartment for each cluster."""
     for die, clusters in aicpu.layout().items():
         titles = ["no cluster" if cluster is None else f"cluster {cluster}" for cluster in clusters]
         rows = [_cpu_row(aicpu, cpus) for cpus in clusters.values()]

@@ -40,6 +40,9 @@ class Surroundings:
         search_path, arguments = list(map(os.path.normpath, entries)), list(map(str, sys.argv))
         return cls(folder, _VARIABLES.copy(), search_path, arguments, sys.getrecursionlimit())
 
+    def are_in_force(self) -> bool:
+        return working_folder() == self.folder and self.environment == _VARIABLES
+
     def apply(self) -> bool:
         """Touches only what differs. Returns whether the folder or the environment did."""
         has_moved = working_folder() != self.folder
@@ -59,7 +62,7 @@ class Surroundings:
         return True
 
     def interned(self) -> Self:
-        """With the process's own strings where they are equal, which compare three times as fast."""
+        """Return it with the process's own strings where they are equal, which compare three times as fast."""
         return replace(self, environment=_VARIABLES.copy()) if self.environment == _VARIABLES else self
 
 
