@@ -3,7 +3,7 @@
 import linecache
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from traceback import FrameSummary
 from types import CodeType, FrameType
 from typing import Any
@@ -19,33 +19,30 @@ Site = tuple[str, int]
 """A file and a line."""
 
 
-class _IsPlumbing(dict[str, bool]):
-    def __missing__(self, file: str) -> bool:
-        return self.setdefault(file, file.startswith(_PLUMBING))
-
-
-_is_plumbing = _IsPlumbing()
+@cache
+def _is_plumbing(file: str) -> bool:
+    return file.startswith(_PLUMBING)
 
 
 def users_frames(frames: list[FrameSummary]) -> list[FrameSummary]:
-    """Without the emulator's own frames, unless there are no others."""
+    """Leave out the emulator's own frames, unless there are no others."""
     entry = max((at for at, frame in enumerate(frames) if frame.filename == _ENTRY), default=0)
     frames = frames[entry:]
     return [frame for frame in frames if not frame.filename.startswith(_PLUMBING)] or frames
 
 
 def live_users_frames() -> Iterator[FrameType]:
-    """The caller's, innermost first."""
+    """Yield the user's frames that have led to this call, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame and (file := frame.f_code.co_filename) != _ENTRY:
-        if not _is_plumbing[file]:
+        if not _is_plumbing(file):
             yield frame
         frame = frame.f_back
 
 
 def users_site() -> Site:
     frame = sys._getframe(1)
-    while _is_plumbing[frame.f_code.co_filename] and frame.f_back:
+    while _is_plumbing(frame.f_code.co_filename) and frame.f_back:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 
@@ -55,7 +52,7 @@ def show_site(site: Site) -> str:
 
 
 def definition_site(function: Any) -> str:
-    """Where a callable's own code starts, or else its type's name."""
+    """Return where a callable's own code starts, or else its type's name."""
     while isinstance(function, partial):
         function = function.func
     for candidate in (getattr(function, "__self__", None), function, type(function).__call__):

@@ -8,11 +8,13 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from devemu.aicore.printer import Printer
-from devemu.frames import users_line
+from devemu.aicore.records import Observed, Observer
+from devemu.aicore.registers import AtomicMode
+from devemu.frames import Site, show_site
 from devemu.machine.interface import Actor, Cell
 from devemu.machine.kernels import CheckMode
 from devemu.machine.layout import Header
-from devemu.machine.recording.events import Event
+from devemu.machine.recording.events import Event, Warned
 from devemu.machine.recording.footprints import FootprintLog
 from devemu.machine.waits import Wait
 from devemu.profile.spec import Profile
@@ -31,6 +33,8 @@ class Core:
     check: CheckMode
     record: Callable[[Event], None]
     log: FootprintLog
+    new_observer: Callable[[Observed], Observer] | None
+    """Makes the observer of each block that it runs."""
     id: int = -1
     """Its logical id in the current launch."""
 
@@ -39,32 +43,35 @@ class Core:
         return "aic" if self.number < self.profile.cores.aic else "aiv"
 
     def announce_write(self) -> None:
-        """After writing GM."""
+        """Wake those who wait for GM to change, after writing it."""
         self.header.gm_writes.fetch_add(1)
 
-    def store(self, gm: np.ndarray, values: np.ndarray, combine: np.ufunc | None) -> None:
-        """Into GM, plainly or through the atomic unit."""
-        if combine is None:
+    def record_warning(self, kind: str, message: str, site: Site) -> None:
+        self.record(Warned(self.actor.id, self.actor.now(), kind, message, show_site(site), self.log.who or 0))
+
+    def store(self, gm: np.ndarray, values: np.ndarray, atomic: AtomicMode | None) -> None:
+        """Write to GM, plainly or through the atomic unit."""
+        if atomic is None:
             gm[...] = values
         else:
             lock = self.header.atomic_unit
             while lock.compare_exchange(0, 1):
                 self.actor.wait_until(lambda held: not held, lock, why=Wait.QUEUE_LOCK)
-            combine(gm, values, out=gm)
+            atomic.value(gm, values, out=gm)
             lock.store(0)
         self.announce_write()
 
-    def _note_plight(self, plight: str, site: str = "") -> None:
-        """Before a kernel's wait: what to tell the user if it never ends."""
-        self.header.actors[self.actor.id].note_plight(plight, site or users_line())
+    def _note_wait(self, note: str, site: Site) -> None:
+        """Leave word of what the kernel waits for and where, for the user to be told if the wait never ends."""
+        self.header.actors[self.actor.id].note_plight(note, show_site(site))
 
-    def wait_until(self, holds: Callable[..., object], *cells: Cell, why: Wait, plight: str) -> None:
+    def wait_until(self, holds: Callable[..., object], *cells: Cell, why: Wait, note: str, site: Site) -> None:
         if not holds(*[cell.load() for cell in cells]):
-            self._note_plight(plight)
+            self._note_wait(note, site)
             self.actor.wait_until(holds, *cells, why=why)
 
-    def hang(self, why: Wait, plight: str, site: str = "") -> NoReturn:
-        self._note_plight(plight, site)
+    def hang(self, why: Wait, note: str, site: Site) -> NoReturn:
+        self._note_wait(note, site)
         while True:
             self.actor.pause(why)
 
@@ -95,7 +102,7 @@ def printf(template: str, *values: object) -> None:
 
 
 def occupy(nanoseconds: int) -> None:
-    """A leaf that only takes device time."""
+    """Take device time and do nothing else, as a leaf."""
     core = running_core.get()
     assert core
     core.actor.sleep(nanoseconds)

@@ -6,8 +6,9 @@ Each core counts the signals that it has sent. A signal is complete once all of 
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
 
-from devemu.aicore.checker.outside import Outside
 from devemu.aicore.core import Core
+from devemu.aicore.flags import PipeID
+from devemu.aicore.records import Recorder
 from devemu.aicore.rules import RuleError
 from devemu.frames import Site
 from devemu.machine.kernels import Geometry
@@ -32,10 +33,10 @@ class SyncCoreType(IntEnum):
 
 
 class CrossCore:
-    def __init__(self, core: Core, geometry: Geometry | None, outside: Outside | None) -> None:
+    def __init__(self, core: Core, geometry: Geometry | None, recorder: Recorder) -> None:
         """Without a geometry this is a graph's leaf, and the sync unit counts every core of the chip."""
         self._core = core
-        self._outside = outside
+        self._recorder = recorder
         self._records = records = core.header.ffts.cores
         self._stride = records[0].size // 8
         self._counts = core.header.memory.counters(records[0].address, self._stride * len(records))
@@ -47,7 +48,7 @@ class CrossCore:
         cluster = core.number if core.kind == "aic" else (core.number - chip_aics) // 2
         pair = [each for each in (chip_aics + 2 * cluster, chip_aics + 2 * cluster + 1) if each in aivs]
         self._cluster = cluster
-        cube = [cluster] * geometry.aics
+        cube = [cluster] if geometry.aics else []
         # For each mode: whose signals this core waits for. They are also those whom its own signals reach.
         self._peers: dict[Mode, Sequence[int]] = {
             Mode.SAME_KIND: range(wave) if core.kind == "aic" else aivs,
@@ -57,46 +58,45 @@ class CrossCore:
         # Blocks of a later wave cannot signal before this one's have ended.
         self._all_resident = geometry.blocks == wave
 
-    def signal(self, mode: Mode, flag: int, pipe: int = 0, site: Site | None = None) -> None:
-        if self._outside:
+    def signal(self, mode: Mode, flag: int, pipe: PipeID = PipeID.PIPE_S, site: Site | None = None) -> None:
+        if self._recorder.observer:
             number = self._counts.load(self._at(self._core.number, mode, flag)) + 1
-            self._outside.signal(self._channel(mode, flag, number, self._core.kind == "aic"), pipe, site)
+            channel = self._channel(mode, flag, number, self._core.kind == "aic")
+            self._recorder.signal("ffts_cross_core_sync", channel, pipe, site)
         sent = self._counts.fetch_add(self._at(self._core.number, mode, flag), 1) + 1
         if mode is not Mode.SAME_KIND or self._completed(mode, flag) >= sent:
             for peer in self._peers[mode]:
                 self._records[peer].news.fetch_add(1)
 
     def wait(self, flag: int, why: Wait = Wait.CROSS_CORE_FLAG) -> None:
-        core = self._core
+        core, site = self._core, self._recorder.site()
         if not self._geometry.has_ffts:
-            core.hang(why, "an FFTS context, which AIV_ONLY and AIC_ONLY kernels lack: use a MIX_* kernel type")
+            core.hang(why, "an FFTS context, which AIV_ONLY and AIC_ONLY kernels lack: use a MIX_* kernel type", site)
         own = self._records[core.number]
         wanted = own.consumed[flag] + 1
 
         def pending(_: int = 0) -> int:
             return max(0, sum(self._completed(mode, flag) for mode in Mode) - wanted + 1)
 
-        core.wait_until(pending, own.news, why=why, plight=why.text if why is Wait.SYNCALL else self._describe(flag))
+        note = why.text if why is Wait.SYNCALL else self._describe(flag)
+        core.wait_until(pending, own.news, why=why, note=note, site=site)
         if flag <= LAST_USER_FLAG and (count := pending()) > _MOST_PENDING:
             raise RuleError("limit-exceeded", f"cross-core flag {flag} has {count} signals; it holds {_MOST_PENDING}")
         own.consumed[flag] = wanted
-        if self._outside:
-            self._outside.waited(*self._channels_consumed(flag, wanted))
+        if self._recorder.observer:
+            self._recorder.waited("wait_flag_dev", *self._channels_consumed(flag, wanted))
 
     def _channel(self, mode: Mode, flag: int, number: int, from_aic: bool) -> Hashable:
-        """Names the signals that complete together."""
+        """Name the signals that complete together."""
         scope = None if mode is Mode.SAME_KIND else self._cluster
         return "flag" if flag <= LAST_USER_FLAG else "barrier", flag, int(mode), scope, from_aic, number
 
     def _channels_consumed(self, flag: int, wanted: int) -> list[Hashable]:
         """Where one flag is used in several modes, their order is unknown, so the latest of each counts."""
         is_aic = self._core.kind == "aic"
+        from_aic = {Mode.SAME_KIND: is_aic, Mode.PAIR: is_aic, Mode.CLUSTER: not is_aic}
         completed = {mode: min(self._completed(mode, flag), wanted) for mode in Mode}
-        return [
-            self._channel(mode, flag, number, is_aic != (mode is Mode.CLUSTER))
-            for mode, number in completed.items()
-            if number
-        ]
+        return [self._channel(mode, flag, number, from_aic[mode]) for mode, number in completed.items() if number]
 
     def sync_all(self, members: SyncCoreType) -> None:
         """A core of a kind that is no member passes through."""

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable
 
-from devemu.aicore.checker.outside import Outside
 from devemu.aicore.core import Core
+from devemu.aicore.records import Recorder
 from devemu.aicore.rules import RuleError, within
+from devemu.machine.interface import Cell
 from devemu.machine.kernels import Geometry
 from devemu.machine.layout import MessageRing
 from devemu.machine.waits import Wait
 
 
 class Messages:
-    def __init__(self, core: Core, geometry: Geometry | None, outside: Outside | None) -> None:
+    def __init__(self, core: Core, geometry: Geometry | None, recorder: Recorder) -> None:
         if core.profile.kernel.matmul_aicore:
             raise RuleError("limit-exceeded", "this architecture has no message ring (kernel.matmul_aicore)")
         if not geometry or not geometry.is_mix:
             raise RuntimeError("messages need a kernel of type MIX_AIC_1_1 or MIX_AIC_1_2")
         self._core = core
-        self._outside = outside
+        self._recorder = recorder
         self._aivs = geometry.aivs
         self._slots = core.profile.kernel.message_slots
         # Counts only grow, so what earlier blocks sent is simply behind us.
@@ -38,7 +39,7 @@ class Messages:
         return self._own_ring().requested.load() % self._slots
 
     def sender(self, sub_block: int) -> int:
-        """The number of one of this cube core's vector cores."""
+        """Return the number of one of this cube core's vector cores."""
         return (
             self._core.profile.cores.aic + 2 * self._core.number + within("the sub-block", sub_block, 0, self._aivs - 1)
         )
@@ -54,9 +55,7 @@ class Messages:
                 if ring.answered.load() < count
             ]
 
-        self._core.wait_until(
-            asking, *(ring.requested for ring in rings), why=Wait.MESSAGE, plight="a request for a matmul"
-        )
+        self._wait_until(asking, "a request for a matmul", *(ring.requested for ring in rings))
         return asking(*(ring.requested.load() for ring in rings))[0]
 
     def send(self, word: int) -> None:
@@ -65,15 +64,13 @@ class Messages:
         sent = ring.requested.load()
         within("the number of open messages", sent - self._collected + 1, 1, self._slots, "kernel.message_slots")
         ring.slots[sent % self._slots] = word
-        if self._outside:
-            self._outside.signal(("request", ring.address, sent))
+        self._recorder.signal("send_message", ("request", ring.address, sent))
         ring.requested.store(sent + 1)
 
     def await_reply(self) -> int:
         ring = self._own_ring()
-        self._core.wait_until(self._collected.__lt__, ring.answered, why=Wait.MESSAGE, plight="its cube core's reply")
-        if self._outside:
-            self._outside.waited(("reply", ring.address, self._collected))
+        self._wait_until(lambda answered: answered > self._collected, "its cube core's reply", ring.answered)
+        self._recorder.waited("wait_reply", ("reply", ring.address, self._collected))
         self._collected += 1
         return ring.slots[(self._collected - 1) % self._slots]
 
@@ -83,12 +80,11 @@ class Messages:
             raise RuntimeError("only a cube core serves messages")
         ring = core.header.messages[self.sender(sub_block)]
         answered = ring.answered.load()
-        core.wait_until(
-            answered.__lt__, ring.requested, why=Wait.MESSAGE, plight=f"a message from sub-block {sub_block}"
-        )
-        if self._outside:
-            self._outside.waited(("request", ring.address, answered))
+        self._wait_until(lambda sent: sent > answered, f"a message from sub-block {sub_block}", ring.requested)
+        self._recorder.waited("wait_message", ("request", ring.address, answered))
         ring.slots[answered % self._slots] = handler(ring.slots[answered % self._slots]) or 0
-        if self._outside:
-            self._outside.signal(("reply", ring.address, answered))
+        self._recorder.signal("send_reply", ("reply", ring.address, answered))
         ring.answered.store(answered + 1)
+
+    def _wait_until(self, holds: Callable[..., object], note: str, *cells: Cell) -> None:
+        self._core.wait_until(holds, *cells, why=Wait.MESSAGE, note=note, site=self._recorder.site())

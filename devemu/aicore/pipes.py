@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from devemu.aicore.checker.clocks import Clock, Clocks
 from devemu.aicore.core import Core
 from devemu.aicore.flags import Flag, PipeID, event_name
-from devemu.aicore.rules import Checker, RuleError, within
+from devemu.aicore.records import Effect, Recorder
+from devemu.aicore.rules import Reporter, RuleError, within
 from devemu.aicore.storage import lacking
-from devemu.frames import Site, quote_lines, show_site, users_site
+from devemu.frames import Site, quote_lines
 from devemu.machine.waits import Wait
 
 _CUBE_ONLY = {PipeID.PIPE_M, PipeID.PIPE_MTE1, PipeID.PIPE_FIX}
@@ -30,16 +30,17 @@ def _name(flag: Flag) -> str:
 
 
 class Pipes:
-    def __init__(self, core: Core, checker: Checker, clocks: Clocks | None) -> None:
-        """Without clocks nothing is checked."""
+    def __init__(self, core: Core, reporter: Reporter, recorder: Recorder) -> None:
         self._core = core
-        self._checker = checker
-        self._clocks = clocks
-        self._fired: dict[Flag, deque[Clock | None]] = defaultdict(deque)
+        self._reporter = reporter
+        self._recorder = recorder
+        self._is_checked = core.check != "off"
+        self._fired: dict[Flag, int] = defaultdict(int)
+        """Sets that have taken effect, and that no wait has consumed."""
         self._balance: dict[Flag, int] = defaultdict(int)
         """Sets less waits, as they were issued."""
         self._set_at: dict[Flag, Site | None] = {}
-        """None for a queue's."""
+        """Where each flag was last set, or None if a queue has set it."""
         self._stalled: dict[PipeID, deque[_Waiting | Callable[[], object]]] = {}
         self._absent: set[PipeID] = set()
         if core.profile.kernel.split_cores and core.kind == "aiv":
@@ -57,20 +58,24 @@ class Pipes:
 
     def set_flag(self, source: PipeID, target: PipeID, number: int, by_queue: bool = False) -> None:
         flag = self._flag(source, target, number)
-        if self._clocks:
+        site = self._recorder.site() if self._is_checked or self._recorder.observer else None
+        if self._is_checked:
             self._balance[flag] += 1
             if self._balance[flag] > 1:
                 self._set_again(flag)
-            self._set_at[flag] = None if by_queue else users_site()
-        self.issue(source, partial(self._fire, flag))
+            self._set_at[flag] = None if by_queue else site
+        if source in self._stalled:
+            self._stalled[source].append(partial(self._fire, flag, site))
+        else:
+            self._fire(flag, site)
 
     def wait_flag(self, source: PipeID, target: PipeID, number: int) -> None:
         flag = self._flag(source, target, number)
         self._balance[flag] -= 1
         if target not in self._stalled and self._fired[flag]:
-            self._consume(flag)
+            self._consume(flag, None)
             return
-        self._stalled.setdefault(target, deque()).append(_Waiting(flag, users_site()))
+        self._stalled.setdefault(target, deque()).append(_Waiting(flag, self._recorder.site()))
         if target is PipeID.PIPE_S:  # the pipe that would have issued the set
             self._settle()
 
@@ -78,64 +83,64 @@ class Pipes:
         if pipe is PipeID.PIPE_S:
             raise RuleError("kernel-error", "pipe_barrier(PIPE_S) is a hardware error; the scalar pipe orders itself")
         if pipe in self._absent:
-            self._checker.complain("limit-exceeded", f"a barrier can hang: {lacking(self._core, pipe.name)}")
-        elif clocks := self._clocks:
-            self.issue(pipe, lambda: clocks.learn(pipe, clocks.after(pipe)))
+            self._reporter.complain("limit-exceeded", f"a barrier can hang: {lacking(self._core, pipe.name)}")
+        elif self._recorder.observer:
+            site = self._recorder.site()
+            self.issue(pipe, partial(self._recorder.ordering, "pipe_barrier", pipe, Effect.BARRIER, pipe, site))
 
     def finish(self, pipe: PipeID) -> None:
         """Have the scalar pipe wait for one other, as a library call does before it returns."""
-        if self._clocks:
-            self._clocks.learn(PipeID.PIPE_S, self._clocks.after(pipe))
+        self._recorder.ordering("pipe_barrier", PipeID.PIPE_S, Effect.BARRIER, pipe)
 
     def drain(self) -> None:
         """Wait for every pipe."""
         self._settle()
-        if self._clocks:
-            self._clocks.meet()
+        self._recorder.ordering("pipe_barrier", PipeID.PIPE_ALL, Effect.BARRIER, PipeID.PIPE_ALL)
 
     def check_leftovers(self) -> None:
         for flag, site in self._set_at.items():
             if site and self._balance[flag] > 0:
                 headline = f"{_name(flag)} is set but never waited for, and would disturb the next kernel"
                 message = f"{headline}\n{quote_lines(site)}\nFix: wait for it on every path, or do not set it."
-                self._checker.complain("unpaired-flag", message, site)
+                self._reporter.complain("unpaired-flag", message, site)
 
     def _settle(self) -> None:
-        """A pipe that is stalled now will stay so, since nothing more can be issued."""
+        """Report each pipe that is stalled now. It would stay so, since nothing more can be issued."""
         while self._stalled:
             heads = [head for head, *_ in self._stalled.values() if isinstance(head, _Waiting)]
-            waiting = min(heads, key=lambda head: self._balance[head.flag] >= 0)
-            if not self._clocks:
-                self._core.hang(
-                    Wait.PIPE_FLAG, f"{_name(waiting.flag)}, which no set_flag sets", show_site(waiting.site)
-                )
+            never_set = [head for head in heads if self._balance[head.flag] < 0]
+            waiting = (never_set or heads)[0]
+            if not self._is_checked:
+                self._core.hang(Wait.PIPE_FLAG, f"{_name(waiting.flag)}, which no set_flag sets", waiting.site)
             headline = f"a wait for {_name(waiting.flag)} has no set that can reach it, so the core would deadlock"
             message = f"{headline}\n{quote_lines(waiting.site)}\nFix: set it on every path that waits for it."
-            self._checker.complain("unpaired-flag", message, waiting.site)
+            self._reporter.complain("unpaired-flag", message, waiting.site)
             self._balance[waiting.flag] += 1
-            self._fire(waiting.flag)
+            self._fire(waiting.flag, waiting.site)
 
     def _set_again(self, flag: Flag) -> None:
-        first, here = self._set_at[flag], users_site()
-        headline = f"{_name(flag)} is set again before a wait has consumed it" + " (a queue uses that id)" * (not first)
+        first, here = self._set_at[flag], self._recorder.site()
+        headline = f"{_name(flag)} is set again before a wait has consumed it"
+        if first is None:
+            headline += " (a queue uses that id)"
         fix = "wait for it in between, or take another id from TPipe.alloc_event_id"
-        self._checker.complain("unpaired-flag", f"{headline}\n{quote_lines(first or here, here)}\nFix: {fix}.", here)
+        self._reporter.complain("unpaired-flag", f"{headline}\n{quote_lines(first or here, here)}\nFix: {fix}.", here)
 
     def _flag(self, source: PipeID, target: PipeID, number: int) -> Flag:
-        for pipe in self._absent.intersection((source, target)):
-            raise lacking(self._core, pipe.name)
+        if source in self._absent or target in self._absent:
+            raise lacking(self._core, next(iter(self._absent.intersection((source, target)))).name)
         ids = self._core.profile.kernel.event_ids
         if type(number) is not int or not 0 <= number < ids:
             number = within("the event id", number, 0, ids - 1, f"kernel.event_ids is {ids}")
         return source, target, number
 
-    def _consume(self, flag: Flag) -> None:
-        clock = self._fired[flag].popleft()
-        if self._clocks and clock:
-            self._clocks.learn(flag[1], clock)
+    def _consume(self, flag: Flag, site: Site | None) -> None:
+        self._fired[flag] -= 1
+        self._recorder.ordering("wait_flag", flag[1], Effect.WAIT_FLAG, flag, site)
 
-    def _fire(self, flag: Flag) -> None:
-        self._fired[flag].append(self._clocks.after(flag[0]) if self._clocks else None)
+    def _fire(self, flag: Flag, site: Site | None) -> None:
+        self._fired[flag] += 1
+        self._recorder.ordering("set_flag", flag[0], Effect.SET_FLAG, flag, site)
         queue = self._stalled.get(flag[1])
         # Work that is released may set flags in turn, so the head is looked at afresh each time.
         while queue:
@@ -144,7 +149,7 @@ class Pipes:
                 return
             queue.popleft()
             if isinstance(head, _Waiting):
-                self._consume(head.flag)
+                self._consume(head.flag, head.site)
             else:
                 head()
         self._stalled.pop(flag[1], None)

@@ -4,12 +4,12 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from devemu.aicore.addresses import Span
 from devemu.aicore.cache import DataCache
 from devemu.aicore.core import Core
-from devemu.aicore.loops import is_in_a_while_loop
+from devemu.aicore.front_end import FrontEnd
 from devemu.aicore.rules import RuleError
 from devemu.aicore.storage import Storage
-from devemu.frames import live_users_frames
 from devemu.machine.waits import Wait
 
 _READS_PER_LOOK = 64
@@ -21,36 +21,35 @@ _MOST_STATES = 1 << 12
 class PollWatch:
     """A kernel that is back in the same state, with all that it has read unchanged, can only repeat itself."""
 
-    def __init__(self, core: Core, storage: Storage, cache: DataCache) -> None:
-        self._cache = cache
+    def __init__(self, core: Core, storage: Storage, cache: DataCache, front_end: FrontEnd) -> None:
         self._core = core
         self._storage = storage
-        self._seen: dict[tuple[int, int], bytes] = {}
+        self._cache = cache
+        self._front_end = front_end
+        self._seen: dict[tuple[int, int], tuple[np.ndarray, bytes]] = {}
+        """By address and size: a view of GM, and what was there at the last read."""
         self._states: set[Hashable] = set()
         self._repeats = 0
 
-    def before_read(self, address: int, size: int, through_cache: bool = False) -> None:
-        if size > _LARGEST_SPAN or len(self._seen) > _MOST_SPANS:
+    def before_read(self, span: Span, through_cache: bool = False) -> None:
+        place = span.pointer.address, len(span.bytes)
+        if len(span.bytes) > _LARGEST_SPAN or len(self._seen) > _MOST_SPANS:
             self._seen.clear()
             self._states.clear()
             return
-        content = self._content(address, size)
-        if self._seen.get((address, size)) != content:
-            self._seen[address, size] = content
+        content = span.bytes.tobytes()
+        if place not in self._seen or self._seen[place][1] != content:
+            self._seen[place] = span.bytes, content
             self._states.clear()
             return
         self._repeats += 1
-        if not self._repeats % _READS_PER_LOOK:
-            self._look(through_cache, through_cache and self._cache.is_stale(address, size))
-
-    def _content(self, address: int, size: int) -> bytes:
-        return self._storage.block[address : address + size].tobytes()
+        if self._repeats % _READS_PER_LOOK == 0:
+            self._look(through_cache, through_cache and self._cache.is_stale(span))
 
     def _look(self, through_cache: bool, is_stale: bool) -> None:
         core = self._core
-        frames = tuple((frame.f_lasti, *map(_snapshot, frame.f_locals.values())) for frame in live_users_frames())
-        state = hash(frames), self._storage.checksum(), self._cache.checksum()
-        if state not in self._states or not is_in_a_while_loop():
+        state = self._front_end.program_state(), self._storage.checksum(), self._cache.checksum()
+        if state not in self._states or not self._front_end.can_loop_forever():
             if len(self._states) < _MOST_STATES:
                 self._states.add(state)
             core.actor.ring_self()  # it may be polling and counting, so let the others run
@@ -64,16 +63,10 @@ class PollWatch:
         hint = "; get_value sees it only after dcci, on both sides" if through_cache else ""
         core.header.gm_pollers.fetch_add(1)
         core.wait_until(
-            lambda _: any(self._content(*span) != content for span, content in self._seen.items()),
+            lambda _: any(view.tobytes() != content for view, content in self._seen.values()),
             core.header.gm_writes,
             why=Wait.GM_CHANGE,
-            plight=Wait.GM_CHANGE.text + hint,
+            note=Wait.GM_CHANGE.text + hint,
+            site=self._front_end.site(),
         )
         core.header.gm_pollers.fetch_add(-1)
-
-
-def _snapshot(value: object) -> Hashable:
-    if isinstance(value, np.ndarray):
-        return value.tobytes() if value.nbytes <= _LARGEST_SPAN else id(value)
-    is_plain = isinstance(value, int | float | np.generic | str | list | tuple | dict | set)
-    return repr(value if is_plain else getattr(value, "__dict__", None))

@@ -59,7 +59,7 @@ def overflow_record(capacity: int) -> bytes:
 
 
 def decode(data: bytes) -> Iterator[str | int]:
-    """The text of each record; for the overflow record, the size of the data area."""
+    """Yield the text of each record; for the overflow record, the size of the data area."""
     at = 0
 
     def field() -> bytes:

@@ -29,7 +29,7 @@ class PrintBuffer:
 
     @property
     def written(self) -> int:
-        """For the core itself, which needs no atomic step to read its own word."""
+        """This is for the core itself, which needs no atomic step to read its own word."""
         return self._words[0]
 
     def restart(self) -> None:

@@ -1,15 +1,12 @@
 """What happens when a kernel breaks one of the chip's rules."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import SupportsIndex
 
-from devemu.frames import Site, show_site, users_site
-from devemu.machine.recording.events import Warned
-
-if TYPE_CHECKING:
-    from devemu.aicore.core import Core
+from devemu.frames import Site
+from devemu.machine.kernels import CheckMode
 
 
 class RuleError(BaseException):
@@ -23,25 +20,30 @@ class RuleError(BaseException):
 
 
 def within(name: str, value: SupportsIndex, least: int, most: int, limit: str = "") -> int:
-    """`limit` names the profile key, where one sets it."""
+    """Return the value as a plain integer, if it is in range. `limit` names the profile key, where one sets it."""
     number = int(operator.index(value))
     if not least <= number <= most:
-        raise RuleError("limit-exceeded", f"{name} is {number}, outside {least}..{most}" + f" ({limit})" * bool(limit))
+        source = f" ({limit})" if limit else ""
+        raise RuleError("limit-exceeded", f"{name} is {number}, outside {least}..{most}{source}")
     return number
 
 
-class Checker:
-    """For rules that a kernel can break and still run on."""
+class Reporter:
+    """Reports the rules that a kernel can break and still run on, once for each kind and line."""
 
-    def __init__(self, core: "Core") -> None:
-        self._core = core
+    def __init__(
+        self, mode: CheckMode, is_pedantic: bool, site: Callable[[], Site], record: Callable[[str, str, Site], None]
+    ) -> None:
+        self._mode = mode
+        self._site = site
+        self._record = record
         self._warned: set[tuple[str, Site]] = set()
         self._asked_at: Site | None = None
-        self.is_pedantic = core.profile.kernel.pedantic
+        self.is_pedantic = is_pedantic
 
     @contextmanager
     def at(self, site: Site) -> Iterator[None]:
-        """For work that another core has asked for at that line."""
+        """Blame that line meanwhile, for work that another core has asked for."""
         self._asked_at = site
         try:
             yield
@@ -52,12 +54,13 @@ class Checker:
         return (kind, site) in self._warned
 
     def complain(self, kind: str, message: str, site: Site | None = None) -> None:
-        if self._core.check == "error":
+        """End the kernel, or only warn, as the check mode says."""
+        if self._mode == "error":
             raise RuleError(kind, message, site or self._asked_at)
         self.warn(kind, message, site)
 
     def warn(self, kind: str, message: str, site: Site | None = None) -> None:
-        core, site = self._core, site or self._asked_at or users_site()
-        if core.check != "off" and (kind, site) not in self._warned:
+        site = site or self._asked_at or self._site()
+        if self._mode != "off" and (kind, site) not in self._warned:
             self._warned.add((kind, site))
-            core.record(Warned(core.actor.id, core.actor.now(), kind, message, show_site(site), core.log.who or 0))
+            self._record(kind, message, site)

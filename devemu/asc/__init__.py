@@ -1,10 +1,20 @@
-"""The kernel language, under pyasc's names. Kernels run as Python on the emulated cores."""
+"""The kernel language, under pyasc's names. Kernels run as Python on the emulated cores.
+
+`kernels` marks a function and launches it, after `rewriting` has given it C's `scalars`. Its calls (`copies`, `cube`,
+`sync`, `system`, `vector`, `adv`) only translate, as Ascend C's library does: they check their arguments, turn
+`tensors` into typed pointers, set the special registers and call `aicore.isa`. The library's own `state`, which
+`tpipe`, `queues` and `automatic` work on, is part of the `front_end` that each block is given. That also tells the core
+the user's line, and from `loops` whether a read is a poll. `serving` makes `import asc` give this package, `language`,
+`lib` and `runtime` have pyasc's other module paths, and `unsupported` stands in for the names that devemu lacks.
+"""
 
 from importlib import import_module
 
-from devemu.aicore.conversion import RoundMode
 from devemu.aicore.ffts import SyncCoreType
 from devemu.aicore.flags import HardEvent, PipeID
+from devemu.aicore.isa.conversion import RoundMode
+from devemu.aicore.isa.reduction import ReduceOrder
+from devemu.aicore.isa.selection import CMPMODE, SelMode
 from devemu.asc.automatic import LocalTensorAuto
 from devemu.asc.copies import (
     DataCopyExtParams,
@@ -54,7 +64,6 @@ from devemu.asc.dtypes import (
     void,
 )
 from devemu.asc.enums import (
-    CMPMODE,
     CacheLine,
     CacheMode,
     CacheRwMode,
@@ -67,8 +76,6 @@ from devemu.asc.enums import (
     MaskMode,
     MemDsbT,
     QuantModes,
-    ReduceOrder,
-    SelMode,
     TPosition,
     TransposeType,
 )
@@ -161,6 +168,14 @@ from devemu.asc.vector.elementwise import (
     sub_relu,
     sub_relu_cast,
 )
+from devemu.asc.vector.forms import (
+    BinaryRepeatParams,
+    UnaryRepeatParams,
+    reset_mask,
+    set_mask_count,
+    set_mask_norm,
+    set_vector_mask,
+)
 from devemu.asc.vector.gathering import (
     BrcbRepeatParams,
     GatherMaskParams,
@@ -172,14 +187,6 @@ from devemu.asc.vector.gathering import (
     gatherb,
     get_gather_mask_remain_count,
     scatter,
-)
-from devemu.asc.vector.lanes import (
-    BinaryRepeatParams,
-    UnaryRepeatParams,
-    reset_mask,
-    set_mask_count,
-    set_mask_norm,
-    set_vector_mask,
 )
 from devemu.asc.vector.reduction import (
     block_reduce_max,

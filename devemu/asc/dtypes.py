@@ -45,18 +45,6 @@ class DataType:
     def is_signed(self) -> bool:
         return self.name.startswith("int")
 
-    @property
-    def _numpy(self) -> np.dtype[Any]:
-        return numpy_dtype(self.name)
-
-    def _scalar(self, value: Any) -> np.ndarray:
-        """As C converts: integers wrap, and a float is cut toward zero."""
-        if isinstance(value, str | bytes):
-            raise TypeError(f"expected a number, not {value!r}")
-        if self.is_int():
-            return np.array(int(value) % 2**64, np.uint64).astype(self._numpy)
-        return np.array(float(value)).astype(self._numpy)
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DataType) and other.name == self.name
 
@@ -65,6 +53,15 @@ class DataType:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def converted(value: Any, dtype: DataType) -> np.ndarray:
+    """Convert a number as C does: integers wrap, and a float is cut toward zero."""
+    if isinstance(value, str | bytes):
+        raise TypeError(f"expected a number, not {value!r}")
+    if dtype.is_int():
+        return np.array(int(value) % 2**64, np.uint64).astype(numpy_dtype(dtype.name))
+    return np.array(float(value)).astype(numpy_dtype(dtype.name))
 
 
 def checked(dtype: object) -> DataType:

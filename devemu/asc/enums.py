@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from devemu.aicore.storage import Space
+from devemu.aicore.addresses import Space
 
 
 class TPosition(IntEnum):
@@ -35,21 +35,6 @@ def space_of(position: TPosition) -> Space:
     if position not in _SPACES:
         raise ValueError(f"{position!r} is no position on the chip")
     return _SPACES[position]
-
-
-class CMPMODE(IntEnum):
-    LT = 0
-    GT = 1
-    EQ = 2
-    LE = 3
-    GE = 4
-    NE = 5
-
-
-class SelMode(IntEnum):
-    VSEL_CMPMASK_SPR = 0
-    VSEL_TENSOR_SCALAR_MODE = 1
-    VSEL_TENSOR_TENSOR_MODE = 2
 
 
 class CacheLine(IntEnum):
@@ -105,13 +90,6 @@ class CO2Layout(IntEnum):
     NZ = 0
     ROW_MAJOR = 1
     COLUMN_MAJOR = 2
-
-
-class ReduceOrder(IntEnum):
-    ORDER_VALUE_INDEX = 0
-    ORDER_INDEX_VALUE = 1
-    ORDER_ONLY_VALUE = 2
-    ORDER_ONLY_INDEX = 3
 
 
 class QuantModes(IntEnum):

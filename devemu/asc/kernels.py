@@ -7,14 +7,16 @@ from typing import Any, Generic, TypeVar, get_args, get_origin, overload
 
 import numpy as np
 
+from devemu.aicore.addresses import Extent, Pointer, Space
 from devemu.aicore.block import Block, running_block, this_block
 from devemu.aicore.core import running_core
-from devemu.aicore.storage import Extent, Pointer, Space
+from devemu.aicore.kernels import Kernel, KernelCall
 from devemu.asc.dtypes import DataType
+from devemu.asc.front_end import PythonFrontEnd
 from devemu.asc.scalars import run_time
 from devemu.asc.structs import Struct
 from devemu.asc.tensors import GlobalAddress
-from devemu.machine.kernels import Compilation, KernelType
+from devemu.machine.kernels import Compilation, Geometry, KernelType
 
 _T = TypeVar("_T")
 
@@ -41,10 +43,9 @@ def _is_constant(annotation: object) -> bool:
     )
 
 
-class JitFunction:
+class JitFunction(Kernel):
     """A kernel, or a function that kernels call."""
 
-    __name__: str
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -62,13 +63,13 @@ class JitFunction:
 
     @functools.cached_property
     def _function(self) -> Callable[..., Any]:
-        """What a core runs."""
+        """This is what a core runs."""
         from devemu.asc.rewriting import rewritten
 
         return rewritten(self.__wrapped__)
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a core, which may not have the source."""
+        """Keep what a core needs, which may not have the source."""
         kept = {name: vars(self)[name] for name in ("__name__", "_options", "_positional", "_constants")}
         return kept | {
             "_function": self._function,
@@ -82,7 +83,7 @@ class JitFunction:
         if (core := running_core.get()) is None:
             return self.__wrapped__(*args, **keywords)
         compilation = vars(self).get("_as_leaf") or self._compile(self._options)
-        with Block(core, compilation):  # it is a graph's leaf
+        with Block(core, compilation, PythonFrontEnd()):  # it is a graph's leaf
             return self._enter(*args, **keywords)
 
     def __getitem__(self, where: int | tuple[int, object]) -> Callable[..., None]:
@@ -108,7 +109,7 @@ class JitFunction:
             return self._call(_arrive, args, keywords)
 
     def _compile(self, options: dict[str, Any]) -> Compilation:
-        """What pyasc's compiler decides from the source alone."""
+        """Decide what pyasc's compiler decides from the source alone."""
         from devemu.asc.rewriting import names_used
 
         names = names_used(self.__wrapped__, lambda each: each.__wrapped__ if isinstance(each, JitFunction) else each)
@@ -118,10 +119,9 @@ class JitFunction:
         inserts = "LocalTensorAuto" in names if options.get("insert_sync") is None else bool(options["insert_sync"])
         return Compilation(kind, options.get("auto_sync") in (None, True), inserts, uses_matmul)
 
-    def _bind(
-        self, args: tuple[Any, ...], keywords: dict[str, Any], to_device: Callable[[str, Any], Any]
-    ) -> tuple[Compilation, tuple[Any, ...], dict[str, Any]]:
-        """The host's side. `to_device` sees each run-time argument that is no Struct."""
+    def __kernel_call__(
+        self, blocks: int, args: tuple[Any, ...], keywords: dict[str, Any], to_device: Callable[[str, Any], Any]
+    ) -> KernelCall:
         options = self._options | {name: value for name, value in keywords.items() if name in _OPTIONS}
         signature = inspect.signature(self.__wrapped__)
         try:
@@ -141,7 +141,9 @@ class JitFunction:
                 bound.arguments[name] = {key: to_device(key, each) for key, each in value.items()}
             elif not isinstance(value, Struct) and value is not parameter.default:
                 bound.arguments[name] = to_device(name, value)
-        return self._compile(options), bound.args, bound.kwargs
+        compilation = self._compile(options)
+        geometry = Geometry.of(compilation.kernel_type, blocks)
+        return KernelCall(self._enter, bound.args, bound.kwargs, geometry, compilation, PythonFrontEnd)
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
@@ -161,9 +163,8 @@ def _arrive(name: str, value: Any) -> Any:
         return value.create_local()
     if not isinstance(value, np.ndarray):
         return run_time(value)
-    memory = this_block().storage.block
-    address = value.ctypes.data - memory.ctypes.data
-    if not 0 <= address < len(memory):
+    address = this_block().storage.gm_address_of(value)
+    if address is None:
         return value
     extent = Extent(address, address + value.nbytes, f"`{name}`")
     return GlobalAddress(DataType(value.dtype.name), Pointer(Space.GM, address, extent))

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from devemu.aicore.addresses import Extent, Pointer
 from devemu.aicore.block import this_block
 from devemu.aicore.flags import PIPES_OF, HardEvent
 from devemu.aicore.rules import RuleError
-from devemu.aicore.storage import Extent, Pointer
-from devemu.asc.dtypes import DataType
-from devemu.asc.enums import TPosition
-from devemu.asc.tensors import LocalTensor, ShapeInfo
+from devemu.asc.dtypes import DataType, checked
+from devemu.asc.enums import TPosition, space_of
+from devemu.asc.state import expect, hang
+from devemu.asc.tensors import LocalTensor, ShapeInfo, buffer_of, view_of_buffer
 from devemu.asc.unsupported import missing_member
 from devemu.frames import Site, users_site
 from devemu.machine.waits import Wait
@@ -42,9 +43,9 @@ class Buffer:
     made_at: Site
     state: State = State.FREE
     flag: tuple[HardEvent, int] | None = None
-    """Set, and to be waited for by its next user."""
+    """A flag that is set, and is to be waited for by its next user."""
     taken_at: Site | None = None
-    _user_tag: int = 0
+    user_tag: int = 0
 
     def __post_init__(self) -> None:
         self._name = f"the {self.position.name} buffer of line {self.made_at[1]}"
@@ -57,11 +58,10 @@ class Buffer:
     def tensor(self, dtype: DataType, offset: int = 0, size: int | None = None) -> LocalTensor:
         if isinstance(dtype, LocalTensor):
             raise NotImplementedError("devemu does not implement the in-place forms of alloc_tensor and deque")
-        tensor = LocalTensor(dtype, self.position)
-        tensor._pointer = Pointer(tensor._pointer.space, self.address + offset, self.lease)
-        tensor._bytes = self.length - self.length % dtype.sizeof() if size is None else size * dtype.sizeof()
-        tensor._buffer = self
-        return tensor
+        element = checked(dtype).sizeof()
+        length = self.length - self.length % element if size is None else size * element
+        pointer = Pointer(space_of(self.position), self.address + offset, self.lease)
+        return view_of_buffer(self, dtype, self.position, pointer, length)
 
 
 class BufferOwner:
@@ -82,6 +82,19 @@ class BufferOwner:
         return self._own
 
 
+def position_of(owner: BufferOwner) -> TPosition:
+    return owner._position
+
+
+def buffers_of(owner: BufferOwner) -> list[Buffer]:
+    return owner._own
+
+
+def attach(owner: BufferOwner, tpipe: object, buffers: list[Buffer]) -> None:
+    """Give it those buffers in place of its own, and the TPipe that its event ids come from."""
+    owner._attach(tpipe, buffers)
+
+
 class TBuf(BufferOwner):
     """Scratch space, with no synchronisation."""
 
@@ -99,16 +112,14 @@ class TBuf(BufferOwner):
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """The buffer stays this TBuf's."""
-        if tensor._buffer is not self._buffers[0]:
+        if buffer_of(tensor) is not self._buffers[0]:
             raise RuleError("queue-misuse", "this tensor did not come from this TBuf")
 
     def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
         """`size` is in elements and `buf_offset` in bytes."""
         size, buf_offset = int(size), int(buf_offset)
         buffer, end = self._buffers[0], buf_offset + size * dtype.sizeof()
-        this_block().expect(
-            end <= buffer.length, f"bytes {buf_offset}..{end} of a TBuf of {buffer.length}", "out-of-bounds"
-        )
+        expect(end <= buffer.length, f"bytes {buf_offset}..{end} of a TBuf of {buffer.length}", "out-of-bounds")
         return buffer.tensor(dtype, buf_offset, size)
 
 
@@ -141,14 +152,13 @@ class TQueBind(BufferOwner):
             if buffer.state is State.FREE:
                 buffer.lease, buffer.taken_at = buffer.new_lease(), users_site()
                 return self._take(buffer, State.OCCUPIED, dtype)
-        this_block().expect(False, f"alloc_tensor: all {len(buffers)} buffers are in use; is a free_tensor missing?")
-        return this_block().core.hang(Wait.FREE_BUFFER, Wait.FREE_BUFFER.text)
+        expect(False, f"alloc_tensor: all {len(buffers)} buffers are in use; is a free_tensor missing?")
+        return hang(Wait.FREE_BUFFER, Wait.FREE_BUFFER.text)
 
     def enque(self, tensor: LocalTensor) -> None:
-        buffer, expect = self._buffer_of(tensor), this_block().expect
-        expect(
-            buffer.state in (State.OCCUPIED, State.DEQUEUED), f"enque of a tensor that is {buffer.state.name.lower()}"
-        )
+        buffer = self._buffer_of(tensor)
+        if buffer.state not in (State.OCCUPIED, State.DEQUEUED):
+            expect(False, f"enque of a tensor that is {buffer.state.name.lower()}")
         expect(self.vacant_in_que(), f"enque beyond the queue's depth of {self._depth}")
         self._hand_on(buffer, State.ENQUEUED, self._forward)
         self._queued.append(buffer)
@@ -157,13 +167,13 @@ class TQueBind(BufferOwner):
 
     def deque(self, dtype: DataType) -> LocalTensor:
         if not self._queued:
-            this_block().expect(False, "deque from an empty queue")
-            this_block().core.hang(Wait.PIPE_FLAG, "a tensor from an empty queue")
+            expect(False, "deque from an empty queue")
+            hang(Wait.PIPE_FLAG, "a tensor from an empty queue")
         return self._take(self._queued.popleft(), State.DEQUEUED, dtype)
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         buffer = self._buffer_of(tensor)
-        this_block().expect(buffer.state is not State.FREE, "free_tensor of a tensor that is free already")
+        expect(buffer.state is not State.FREE, "free_tensor of a tensor that is free already")
         if buffer in self._queued:
             self._queued.remove(buffer)
         self._hand_on(buffer, State.FREE, self._reverse)
@@ -188,7 +198,7 @@ class TQueBind(BufferOwner):
         return len(self._queued) < max(self._depth, 1)
 
     def _buffer_of(self, tensor: LocalTensor) -> Buffer:
-        buffer: Buffer | None = getattr(tensor, "_buffer", None)
+        buffer: Buffer | None = buffer_of(tensor)
         if buffer is None or buffer not in self._buffers:
             raise RuleError("queue-misuse", "this tensor did not come from this queue")
         return buffer

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -82,21 +83,22 @@ class _Rewriter(ast.NodeTransformer):
 
 @lru_cache(8)
 def _definitions(source: str) -> dict[tuple[str, int], str]:
-    """By name and first line, each as a module of its own with its lines and columns in place."""
+    """Return the functions by name and first line, each as a module of its own with its lines and columns in place."""
     try:
         nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
     except (SyntaxError, ValueError):
         return {}
     lines, found = source.split("\n"), {}
     for node in nodes:
-        opening = "if 1:\n" if node.col_offset else ""
-        text = "\n" * (node.lineno - 1 - bool(opening)) + opening + "\n".join(lines[node.lineno - 1 : node.end_lineno])
+        opening = ["if 1:"] if node.col_offset else []
+        blank = [""] * (node.lineno - 1 - len(opening))
+        text = "\n".join([*blank, *opening, *lines[node.lineno - 1 : node.end_lineno]])
         found[node.name, min([node.lineno, *(each.lineno for each in node.decorator_list)])] = text
     return found
 
 
 def _compiled(definition: ast.FunctionDef, original: CodeType) -> CodeType:
-    """Inside a function that supplies its free variables."""
+    """Compile it inside a function that supplies its free variables."""
     outer: Any = ast.parse(f"def outer({', '.join((_HELPERS, *original.co_freevars))}): pass")
     outer.body[0].body = (
         [definition] if definition.name in original.co_freevars else [ast.Global([definition.name]), definition]
@@ -125,7 +127,7 @@ def _constants(code: CodeType) -> Iterator[object]:
 
 
 def _gist(code: CodeType) -> set[object]:
-    """What two compilations of one source share."""
+    """Return what two compilations of one source share."""
     words = (each for inner in _nested(code) for each in (*inner.co_names, *inner.co_varnames, *_constants(inner)))
     return {
         (type(each), each)
@@ -135,7 +137,7 @@ def _gist(code: CodeType) -> set[object]:
 
 
 def rewritten(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function itself if its source is not to be had, or has been edited since it was loaded."""
+    """Rewrite a function. It stays as it is if its source is not to be had, or has been edited since it was loaded."""
     if not isinstance(function, FunctionType):
         return function
     code = function.__code__
@@ -168,7 +170,7 @@ def _asserted(definition: ast.FunctionDef) -> set[object]:
 
 
 def names_used(function: Callable[..., Any], unwrap: Callable[[object], object]) -> set[str]:
-    """By a function, and by the user's functions that it can call."""
+    """Return the names that are used by a function, and by the user's functions that it can call."""
     names: set[str] = set()
     pending, seen = [function], {id(function)}
     while pending:
@@ -180,14 +182,19 @@ def names_used(function: Callable[..., Any], unwrap: Callable[[object], object])
         values += [vars(module).get(name) for module in values if isinstance(module, ModuleType) for name in own]
         names |= own | {value.__name__ for value in values if isinstance(value, FunctionType | type)}
         for value in map(unwrap, values):
-            if isinstance(value, FunctionType) and id(value) not in seen and not _is_installed(value):
+            if isinstance(value, FunctionType) and id(value) not in seen and not _is_from_a_known_library(value):
                 seen.add(id(value))
                 pending.append(value)
     return names
 
 
-def _is_installed(function: FunctionType) -> bool:
-    return (function.__module__ or "").partition(".")[0] in ("devemu", "numpy", "torch", *sys.stdlib_module_names)
+def _is_from_a_known_library(function: FunctionType) -> bool:
+    """Tell by its file whether it is devemu's, numpy's, torch's or Python's own. None of those is part of a kernel."""
+    file = function.__code__.co_filename
+    packages = [getattr(sys.modules.get(name), "__file__", None) for name in ("devemu", "numpy", "torch")]
+    if file.startswith(("<frozen ", *(f"{Path(each).parent}/" for each in packages if each))):
+        return True
+    return file.startswith(f"{Path(ast.__file__).parent}/") and "-packages/" not in file
 
 
 def _contents(function: FunctionType) -> Iterator[object]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from devemu.asc.dtypes import DataType, checked, float32, int8, int32
+from devemu.asc.dtypes import DataType, checked, float32, int8, int32, numpy_dtype
 
 Operation = Callable[[Any, Any], Any]
 _NUMBERS = (int, float, np.integer, np.floating)
@@ -60,18 +60,18 @@ class Scalar:
 
 
 def _converter(dtype: DataType) -> Callable[[Any], Any]:
-    """To the plain number that the type can hold."""
+    """Return a function that gives the plain number that the type can hold."""
     if dtype.is_float():
-        rounded = dtype._numpy.type
+        rounded = numpy_dtype(dtype.name).type
         return lambda value: float(rounded(float(value)))
     modulus = 1 << 8 * dtype.sizeof()
-    half = modulus // 2 * dtype.is_signed()
+    half = modulus // 2 if dtype.is_signed() else 0
     return lambda value: (int(value) + half) % modulus - half
 
 
 @functools.cache
 def maker(dtype: DataType) -> Callable[[Any], Any]:
-    """Converts any number to a scalar of that type."""
+    """Return a function that converts any number to a scalar of that type."""
     base, convert = float if dtype.is_float() else int, _converter(dtype)
 
     def make(value: Any) -> Any:
@@ -111,7 +111,7 @@ as_int32: Callable[[Any], int] = maker(int32)
 
 
 def run_time(value: Any) -> Any:
-    """A plain number as the compiler would type it. Anything else, and an integer too large for that, stays."""
+    """Type a plain number as the compiler would. Anything else, and an integer too large for that, stays."""
     kind = type(value)
     if kind is int:
         return as_int32(value) if -(1 << 31) <= value < 1 << 31 else value
@@ -144,7 +144,7 @@ def leading(left: Any) -> Any:
 
 
 def range(*bounds: int) -> Iterator[Any]:
-    """Of int32. It always tests `i < stop`, so it cannot count down."""
+    """Count in int32. It always tests `i < stop`, so it cannot count down."""
     steps = builtins.range(*bounds)
     if steps.step < 0 and steps.start < steps.stop:
         raise ValueError("this loop would never end: a kernel's range always tests i < stop")
@@ -152,5 +152,5 @@ def range(*bounds: int) -> Iterator[Any]:
 
 
 def carried(value: Any) -> Any:
-    """What a run-time loop assigns to a name from before it."""
+    """Type what a run-time loop assigns to a name from before it."""
     return run_time(value) if type(value) in (int, float) else value

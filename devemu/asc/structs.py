@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from devemu.aicore.block import running_block
-from devemu.asc.dtypes import DataType, checked, float16
+from devemu.asc.dtypes import DataType, checked, converted, float16, numpy_dtype
 from devemu.asc.scalars import number
 
 _MISSING: Any = object()
@@ -44,10 +44,10 @@ class Field(BaseField):
         return number(value, self.dtype) if struct is not None and running_block.get() else value
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        vars(struct)[self._key] = self.dtype._scalar(value).item()
+        vars(struct)[self._key] = converted(value, self.dtype).item()
 
     def _c_type(self) -> Any:
-        return np.ctypeslib.as_ctypes_type(self.dtype._numpy)
+        return np.ctypeslib.as_ctypes_type(numpy_dtype(self.dtype.name))
 
 
 class StructField(BaseField):
@@ -93,7 +93,7 @@ class Struct:
         return type(self)(**vars(self))
 
     def pack(self) -> bytes:
-        """As C lays it out."""
+        """Return its bytes, as C lays them out."""
         return bytes(self._in_c(self._c_type()))
 
     def _in_c(self, kind: Any) -> Any:

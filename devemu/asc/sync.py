@@ -2,53 +2,49 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
 
+from devemu.aicore.addresses import DATA_BLOCK, Space
 from devemu.aicore.block import Block, this_block
-from devemu.aicore.ffts import LAST_USER_FLAG, Mode, SyncCoreType
+from devemu.aicore.ffts import LAST_USER_FLAG, SyncCoreType
 from devemu.aicore.flags import PIPES_OF, HardEvent, PipeID
+from devemu.aicore.isa import special, sync
 from devemu.aicore.rules import within
-from devemu.aicore.storage import BLOCK, Space
 from devemu.asc.dtypes import int32
 from devemu.asc.enums import CacheLine, DcciDst, MemDsbT
+from devemu.asc.state import hang
 from devemu.asc.system import get_block_idx
-from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, LocalTensor
-from devemu.frames import users_site
+from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, LocalTensor, elements_of, pointer_of
 from devemu.machine.waits import Wait
 
-_SLOT = BLOCK // 4
+_SLOT = DATA_BLOCK // 4
 
 
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     source, target = PIPES_OF[event]
     if not (block := this_block()).compilation.insert_sync:
-        block.pipes.set_flag(source, target, event_id)
+        sync.set_flag(block, source, target, event_id)
 
 
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     source, target = PIPES_OF[event]
     if not (block := this_block()).compilation.insert_sync:
-        block.pipes.wait_flag(source, target, event_id)
+        sync.wait_flag(block, source, target, event_id)
 
 
 def pipe_barrier(pipe: PipeID) -> None:
-    if pipe == PipeID.PIPE_ALL:
-        this_block().drain()
-    else:
-        this_block().pipes.barrier(PipeID(pipe))
+    sync.pipe_barrier(this_block(), PipeID(pipe))
 
 
 def data_sync_barrier(arg0: MemDsbT) -> None:
-    """Waits for the scalar unit's accesses, which are complete here as soon as they are made."""
+    """Wait for the scalar unit's accesses, which are complete here as soon as they are made."""
     MemDsbT(arg0)
 
 
 def dcci(dst: BaseTensor | GlobalAddress, scope: CacheLine = CacheLine.SINGLE_CACHE_LINE) -> None:
     """Write back and drop the data cache's line at `dst`, or all of its lines."""
-    if not isinstance(dst, BaseTensor | GlobalAddress) or dst._pointer.space is not Space.GM:
+    if not isinstance(dst, BaseTensor | GlobalAddress) or pointer_of(dst).space is not Space.GM:
         raise TypeError("the data cache holds only GM: dcci needs a GlobalTensor or a GlobalAddress")
-    whole = CacheLine(scope) is CacheLine.ENTIRE_DATA_CACHE
-    this_block().write_back(None if whole else dst._pointer.address)
+    sync.dcci(this_block(), pointer_of(dst), CacheLine(scope) is CacheLine.ENTIRE_DATA_CACHE)
 
 
 def data_cache_clean_and_invalid(
@@ -63,13 +59,13 @@ def data_cache_clean_and_invalid(
 def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     """Mode 0 signals all cores of this kind, 1 this cluster's vector cores, and 2 the cluster's other kind."""
     block = this_block()
-    flag, mode = within("the flag id", flag_id, 0, LAST_USER_FLAG), Mode(within("the mode", mode_id, 0, 2))
-    block.pipes.issue(PipeID(pipe), partial(block.cross_core.signal, mode, flag, int(pipe), users_site()))
+    flag, mode = within("the flag id", flag_id, 0, LAST_USER_FLAG), within("the mode", mode_id, 0, 2)
+    sync.ffts_cross_core_sync(block, PipeID(pipe), flag << 8 | mode << 4 | 1)
 
 
 def cross_core_wait_flag(flag_id: int, mode_id: int = 0, pipe: PipeID = PipeID.PIPE_S) -> None:
-    """Stalls the whole core. As on 2201, a flag is one counter whatever the mode and the pipe."""
-    this_block().cross_core.wait(within("the flag id", flag_id, 0, LAST_USER_FLAG))
+    """Stall the whole core. As on 2201, a flag is one counter whatever the mode and the pipe."""
+    sync.wait_flag_dev(this_block(), within("the flag id", flag_id, 0, LAST_USER_FLAG))
 
 
 def sync_all(
@@ -78,11 +74,11 @@ def sync_all(
     used_cores: int = 0,
     is_aiv_only: bool = True,
 ) -> None:
-    """The hard barrier, or with workspaces the soft one: 32 bytes a core, in zeroed GM and in UB."""
+    """Meet at the hard barrier, or with workspaces at the soft one: 32 bytes a core, in zeroed GM and in UB."""
     if isinstance(gm_workspace, bool):
         return sync_all(is_aiv_only=gm_workspace)
     block = this_block()
-    block.drain()
+    block.pipes.drain()
     if gm_workspace is None:
         block.cross_core.sync_all(SyncCoreType.AIVOnly if is_aiv_only else SyncCoreType.Mix)
     elif ub_workspace is None or gm_workspace.dtype != int32 or ub_workspace.dtype != int32:
@@ -94,59 +90,55 @@ def sync_all(
 
 def _meet_in_gm(block: Block, gm_workspace: GlobalTensor, ub_workspace: LocalTensor, cores: int) -> None:
     """Each core counts its arrivals in its own slot. The library orders these accesses, so they are not checked."""
-    counts, seen = gm_workspace._elements(cores * _SLOT, alignment=4), ub_workspace._elements(cores * _SLOT)
-    own = gm_workspace[get_block_idx() * _SLOT]._elements(1, alignment=4)
+    counts, seen = elements_of(gm_workspace, cores * _SLOT, alignment=4), elements_of(ub_workspace, cores * _SLOT)
+    own = elements_of(gm_workspace[get_block_idx() * _SLOT], 1, alignment=4)
     generation = int(own[0]) + 1
-    channel = "soft barrier", gm_workspace._pointer.address, generation
-    if block.outside:
-        block.outside.signal(channel)
+    channel = "soft barrier", pointer_of(gm_workspace).address, generation
+    block.recorder.signal("soft_barrier", channel)
     own[0] = generation
     block.core.announce_write()
     _await_gm(lambda: counts[::_SLOT].min() >= generation, cores)
     seen[:] = counts
-    if block.outside:
-        block.outside.waited(channel)
+    block.recorder.waited("soft_barrier", channel)
 
 
 def _await_gm(holds: Callable[[], object], members: int) -> None:
-    core = this_block().core
-    core.wait_until(
-        lambda _: holds(), core.header.gm_writes, why=Wait.SYNCALL, plight=f"all {members} members of a soft barrier"
-    )
+    block, note = this_block(), f"all {members} members of a soft barrier"
+    writes = block.core.header.gm_writes
+    block.core.wait_until(lambda _: holds(), writes, why=Wait.SYNCALL, note=note, site=block.front_end.site())
 
 
 def set_ffts_base_addr(address: int | GlobalAddress) -> None:
     """Tell the core where the sync unit's control area is. The host has that as `Device.ffts_address`."""
-    this_block().ffts_base = operator.index(address)
+    special.set_ffts_base_addr(this_block(), operator.index(address))
 
 
 def syncall(
     members: SyncCoreType = SyncCoreType.AIVOnly, workspace: GlobalAddress | None = None, used_cores: int = 0
 ) -> None:
-    """PTO's SYNCALL: hard, or soft on one counter in a zeroed 64-byte `workspace`. It flushes no cache."""
+    """Meet as PTO's SYNCALL does: hard, or soft on one counter in a zeroed 64-byte `workspace`. It flushes no cache."""
     block, members = this_block(), SyncCoreType(members)
     core = block.core
-    block.drain()
+    block.pipes.drain()
     if workspace is None:
-        if core.profile.arch == 2201 and block.ffts_base != core.header.ffts.address:
-            core.hang(Wait.SYNCALL, "the sync unit: first call set_ffts_base_addr with Device.ffts_address")
+        if core.profile.arch == 2201 and block.registers.ffts_base != core.header.ffts.address:
+            hang(Wait.SYNCALL, "the sync unit: first call set_ffts_base_addr with Device.ffts_address")
         block.cross_core.sync_all(members)
         return
     if members is (SyncCoreType.AIVOnly if core.kind == "aic" else SyncCoreType.AICOnly):
         return
     aics, aivs = (block.geometry.aics, block.geometry.aivs) if block.geometry else (1, 0)
-    count = int(used_cores) or block.count * max(1, (aivs, aics, aics + aivs)[members])
-    block.storage.access(workspace._pointer, 8, 8)
-    counter = core.header.memory.counters(workspace._pointer.address, 1)
+    per_block = {SyncCoreType.AIVOnly: aivs, SyncCoreType.AICOnly: aics, SyncCoreType.Mix: aics + aivs}[members]
+    count = int(used_cores) or block.count * max(1, per_block)
+    block.storage.access(pointer_of(workspace), 8, 8)
+    counter = core.header.memory.counters(pointer_of(workspace).address, 1)
     generation = counter.load(0) // count  # it cannot move on before this core has arrived
-    channel = "soft barrier", workspace._pointer.address, generation
-    if block.outside:
-        block.outside.signal(channel)
+    channel = "soft barrier", pointer_of(workspace).address, generation
+    block.recorder.signal("soft_barrier", channel)
     counter.fetch_add(0, 1)
     core.announce_write()
     _await_gm(lambda: counter.load(0) >= (generation + 1) * count, count)
-    if block.outside:
-        block.outside.waited(channel)
+    block.recorder.waited("soft_barrier", channel)
 
 
 def send_message(word: int) -> None:

@@ -3,11 +3,12 @@
 import builtins
 from enum import Enum, auto
 
+from devemu.aicore.addresses import DATA_BLOCK
 from devemu.aicore.block import this_block
-from devemu.aicore.rules import within
-from devemu.aicore.storage import BLOCK
+from devemu.aicore.isa import special
 from devemu.asc.scalars import as_int32
-from devemu.asc.tensors import BaseTensor, ShapeInfo
+from devemu.asc.state import expect
+from devemu.asc.tensors import BaseTensor, ShapeInfo, elements_of, pointer_of, shape_of
 
 static_range = builtins.range
 
@@ -23,7 +24,7 @@ _L1_KEPT_BY_THE_LIBRARY = 128
 def property(prop: Property) -> int:
     memory = this_block().core.profile.memory
     sizes = {TOTAL_L0C_SIZE: memory.l0c, TOTAL_L1_SIZE: memory.l1 - _L1_KEPT_BY_THE_LIBRARY}
-    return as_int32(sizes.get(Property(prop), BLOCK))
+    return as_int32(sizes.get(Property(prop), DATA_BLOCK))
 
 
 def static_assert(test: object, message: str | None = None) -> None:
@@ -32,7 +33,7 @@ def static_assert(test: object, message: str | None = None) -> None:
 
 
 def block_idx() -> int:
-    """The hardware's own index: in a mix kernel, the cluster's."""
+    """Return the hardware's own index: in a mix kernel, the cluster's."""
     return as_int32(this_block().index)
 
 
@@ -58,11 +59,11 @@ get_task_ratio = get_sub_block_num
 
 
 def get_data_block_size_in_bytes() -> int:
-    return as_int32(BLOCK)
+    return as_int32(DATA_BLOCK)
 
 
 def ascend_is_aic() -> bool:
-    """Like its partner, false on an architecture whose cores are not split."""
+    """Like its partner, this is false on an architecture whose cores are not split."""
     block = this_block()
     return block.limits.split_cores and block.core.kind == "aic"
 
@@ -73,18 +74,18 @@ def ascend_is_aiv() -> bool:
 
 
 def get_ctrl() -> int:
-    """The core's CTRL register, which is 0 at kernel entry."""
-    return this_block().ctrl
+    """Return the core's CTRL register, which is 0 at kernel entry."""
+    return special.get_ctrl(this_block())
 
 
 def set_ctrl(value: int) -> None:
-    this_block().ctrl = within("CTRL", value, 0, 2**64 - 1)
+    special.set_ctrl(this_block(), value)
 
 
 def set_saturation(enabled: bool) -> None:
     """Clear or set CTRL's cast bit."""
     block = this_block()
-    block.set_ctrl_bit(block.limits.ctrl_bits.cast, not enabled)
+    special.set_ctrl_bit(block, block.limits.ctrl_bits.cast, not enabled)
 
 
 def ceildiv(x: int, y: int) -> int:
@@ -92,8 +93,8 @@ def ceildiv(x: int, y: int) -> int:
 
 
 def debug_assert(condition: object, message: str = "") -> None:
-    """AscendC's ASSERT: active only with kernel.debug_assertions."""
-    this_block().expect(bool(condition), f"assertion failed: {message}".removesuffix(": "), "kernel-error")
+    """This is AscendC's ASSERT, which is active only with kernel.debug_assertions."""
+    expect(bool(condition), f"assertion failed: {message}".removesuffix(": "), "kernel-error")
 
 
 def trap() -> None:
@@ -110,6 +111,6 @@ def dump_tensor(tensor: BaseTensor, desc: int, dump_size: int, shape_info: Shape
     """Print the first `dump_size` elements, under the number `desc`."""
     block = this_block()
     if block.limits.dump:
-        shape = f" {list(shape_info._shape)}" if shape_info else ""
-        name = f"dump {desc}: {tensor._pointer.space.name}{shape} {tensor.dtype}"
-        block.core.printer.dump(name, tensor._elements(dump_size, alignment=1))
+        shape = f" {list(shape_of(shape_info))}" if shape_info else ""
+        name = f"dump {desc}: {pointer_of(tensor).space.name}{shape} {tensor.dtype}"
+        block.core.printer.dump(name, elements_of(tensor, dump_size, alignment=1))

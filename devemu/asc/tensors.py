@@ -7,12 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from devemu.aicore.addresses import DATA_BLOCK, Extent, Pointer, Space, TypedPointer
 from devemu.aicore.block import this_block
+from devemu.aicore.isa import scalar
+from devemu.aicore.isa.operands import Operand
 from devemu.aicore.rules import within
-from devemu.aicore.storage import BLOCK, Extent, Pointer, Space, Span
-from devemu.asc.dtypes import DataType, checked, int32, int64, uint64
+from devemu.asc.dtypes import DataType, checked, converted, int32, int64, numpy_dtype, uint64
 from devemu.asc.enums import CacheMode, CacheRwMode, DataFormat, TPosition, space_of
 from devemu.asc.scalars import as_int32, maker, number
+from devemu.asc.state import library_state
 from devemu.asc.unsupported import missing_member
 from devemu.machine.records import align
 
@@ -43,7 +46,7 @@ class Array:
 def array(
     dtype: DataType, values: int | Iterable[float] = (), fill_value: float | None = None, *, length: int = 0
 ) -> Array:
-    """Of those values, or of that length."""
+    """Make an array of those values, or of that length."""
     if isinstance(values, Iterable):
         return Array(dtype, [fill_value or 0] * length if length else values)
     return Array(dtype, [fill_value or 0] * (length or values))
@@ -67,6 +70,14 @@ class ShapeInfo:
 
     def original_shape(self, dim: int) -> int:
         return as_int32(self._original[dim])
+
+
+def shape_of(shape_info: ShapeInfo) -> tuple[int, ...]:
+    return shape_info._shape
+
+
+def original_shape_of(shape_info: ShapeInfo) -> tuple[int, ...]:
+    return shape_info._original
 
 
 def get_shape_size(shape_info: ShapeInfo) -> int:
@@ -124,23 +135,13 @@ class BaseTensor:
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         self._shape_info = shape_info
 
-    def _element(self, index: int, writing: bool) -> np.ndarray:
-        at = self._pointer + operator.index(index) * self.dtype.sizeof()
-        return this_block().scalar(at, self.dtype._numpy, writing)
-
     def _load(self, index: int) -> Any:
-        return maker(self.dtype)(self._element(index, writing=False).item())
+        at = typed(self).plus(operator.index(index))
+        return maker(self.dtype)(scalar.load(this_block(), at))
 
     def _store(self, index: int, value: float) -> None:
-        self._element(index, writing=True)[0] = self.dtype._scalar(value)
-
-    def _span(self, count: int, alignment: int = BLOCK) -> Span:
-        size = within("the count", count, 0, 2**31 - 1) * self.dtype.sizeof()
-        return this_block().storage.access(self._pointer, size, alignment)
-
-    def _elements(self, count: int, alignment: int = BLOCK) -> np.ndarray:
-        """For an access that is no operation of a pipe."""
-        return self._span(count, alignment).bytes.view(self.dtype._numpy)
+        element, at = converted(value, self.dtype), typed(self).plus(operator.index(index))
+        scalar.store(this_block(), at, element)
 
 
 class GlobalTensor(BaseTensor):
@@ -160,18 +161,18 @@ class GlobalTensor(BaseTensor):
     def set_l2_cache_hint(
         self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
     ) -> None:
-        """A hint about speed, which changes no value."""
+        """Take a hint about speed, which changes no value."""
         CacheMode(mode), CacheRwMode(rw_mode)
 
     def get_phy_addr(self, offset: int = 0) -> GlobalAddress:
         return GlobalAddress(self.dtype, self._pointer) + offset
 
     def get_value(self, offset: int) -> Any:
-        """Through the data cache."""
+        """Read through the data cache."""
         return self._load(offset)
 
     def set_value(self, offset: int, value: float) -> None:
-        """Into the data cache: others see it after dcci, or when the block ends."""
+        """Write into the data cache. Others see it after dcci, or when the block ends."""
         self._store(offset, value)
 
 
@@ -187,7 +188,7 @@ class LocalTensor(BaseTensor):
         self.dtype = checked(dtype)
         self._position = TPosition(pos)
         self._bytes, start = operator.index(tile_size) * dtype.sizeof(), operator.index(addr)
-        extent = Extent(start, align(start + self._bytes, BLOCK)) if self._bytes else None
+        extent = Extent(start, align(start + self._bytes, DATA_BLOCK)) if self._bytes else None
         self._pointer = Pointer(space_of(self._position), start, extent)
 
     def get_value(self, index: int) -> Any:
@@ -200,18 +201,8 @@ class LocalTensor(BaseTensor):
         return as_int32(self._position)
 
     def get_phy_addr(self, offset: int = 0) -> Any:
-        view = this_block().addressed[self[offset]._pointer.address] = self[offset]
+        view = library_state().addressed[self[offset]._pointer.address] = self[offset]
         return maker(uint64)(view._pointer.address)
-
-    @staticmethod
-    def _at(address: int) -> "LocalTensor":
-        """The view that an address stands for, with the type of the tensor whose get_phy_addr gave one like it."""
-        known = this_block().addressed
-        if (nearest := max((each for each in known if each <= address), default=None)) is None:
-            raise ValueError(f"the address {address:#x} does not come from get_phy_addr")
-        view: LocalTensor = known[nearest]._copy()
-        view._pointer += address - nearest
-        return view
 
     def get_length(self) -> int:
         return as_int32(self._bytes)
@@ -222,14 +213,17 @@ class LocalTensor(BaseTensor):
     def set_buffer_len(self, data_len: int) -> None:
         extent = self._pointer.extent
         if extent and data_len > (room := extent.stop - self._pointer.address):  # harmless until they are accessed
-            this_block().checker.warn("out-of-bounds", f"set_buffer_len claims {data_len} bytes of a buffer of {room}")
+            this_block().reporter.warn("out-of-bounds", f"set_buffer_len claims {data_len} bytes of a buffer of {room}")
         self._bytes = int(data_len)
 
     def get_user_tag(self) -> int:
-        return as_int32((self._buffer or self)._user_tag)
+        return as_int32(self._buffer.user_tag if self._buffer else self._user_tag)
 
     def set_user_tag(self, tag: int = 0) -> None:
-        (self._buffer or self)._user_tag = tag
+        if self._buffer:
+            self._buffer.user_tag = tag
+        else:
+            self._user_tag = tag
 
     def reinterpret_cast(self, dtype: DataType) -> Self:
         if checked(dtype) == self.dtype:
@@ -240,6 +234,55 @@ class LocalTensor(BaseTensor):
 
     def set_addr_with_offset(self, src: "LocalTensor", offset: int) -> None:
         self._pointer = src[offset]._pointer
+
+
+# The rest of the library reaches a tensor's insides through these functions, so that users see only pyasc's names.
+
+
+def pointer_of(tensor: BaseTensor | GlobalAddress) -> Pointer:
+    return tensor._pointer
+
+
+def typed(tensor: BaseTensor | GlobalAddress) -> TypedPointer:
+    """Return a tensor as instructions take it."""
+    return TypedPointer(tensor._pointer, numpy_dtype(tensor.dtype.name))
+
+
+def pointer_held_by(value: object) -> Pointer | None:
+    """Return any value's pointer, if it is a tensor or an address that has one."""
+    return vars(value).get("_pointer") if issubclass(type(value), BaseTensor | GlobalAddress) else None
+
+
+def elements_of(tensor: BaseTensor, count: int, alignment: int = DATA_BLOCK) -> np.ndarray:
+    """Return a view of the first elements, for an access by the library that is no instruction."""
+    return Operand.first(this_block(), typed(tensor), count, alignment).elements
+
+
+def place(tensor: LocalTensor, pointer: Pointer, size: int) -> None:
+    """Make a tensor view so many bytes at that place."""
+    tensor._pointer, tensor._bytes = pointer, size
+
+
+def view_of_buffer(buffer: object, dtype: DataType, position: TPosition, pointer: Pointer, size: int) -> LocalTensor:
+    tensor = object.__new__(LocalTensor)
+    tensor.dtype, tensor._position, tensor._buffer = dtype, position, buffer
+    place(tensor, pointer, size)
+    return tensor
+
+
+def buffer_of(tensor: object) -> Any:
+    """Return the queue's buffer that a tensor views, or None."""
+    return tensor._buffer if isinstance(tensor, LocalTensor) else None
+
+
+def tensor_at(address: int) -> LocalTensor:
+    """Return the view that an address stands for, with the type of the tensor whose get_phy_addr gave one like it."""
+    known = library_state().addressed
+    if (nearest := max((each for each in known if each <= address), default=None)) is None:
+        raise ValueError(f"the address {address:#x} does not come from get_phy_addr")
+    view: LocalTensor = known[nearest]._copy()
+    view._pointer += address - nearest
+    return view
 
 
 def in_ub(*tensors: object) -> None:

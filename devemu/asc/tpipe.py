@@ -3,12 +3,13 @@
 import operator
 from collections import Counter, defaultdict
 
+from devemu.aicore.addresses import DATA_BLOCK, Space
 from devemu.aicore.block import this_block
 from devemu.aicore.flags import HardEvent
 from devemu.aicore.rules import RuleError, within
-from devemu.aicore.storage import BLOCK, Space
 from devemu.asc.enums import TPosition, space_of
-from devemu.asc.queues import Buffer, BufferOwner, State, TBuf, TQueBind
+from devemu.asc.queues import Buffer, BufferOwner, State, TBuf, TQueBind, attach, buffers_of, position_of
+from devemu.asc.state import library_state
 from devemu.asc.unsupported import missing_member
 from devemu.frames import quote_lines, users_site
 from devemu.machine.records import align
@@ -22,7 +23,7 @@ class _Allocator:
         self._buffers = 0
 
     def _room(self, space: Space) -> tuple[range, str]:
-        """The addresses to give out, and what limits them."""
+        """Return the addresses to give out, and what limits them."""
         raise NotImplementedError
 
     def _most_buffers(self) -> tuple[int, str]:
@@ -40,16 +41,15 @@ class _Allocator:
         num = operator.index(num)
         self._buffers += within("the number of buffers", num, 1, 2**31 - 1)
         within("the number of buffers", self._buffers, 1, *self._most_buffers())
-        length = align(within("a buffer's length", len, 0, 2**31 - 1), BLOCK)
-        start = self._reserve(owner._position, num * length)
-        owner._attach(
-            get_tpipe_ptr(), [Buffer(owner._position, start + at * length, length, users_site()) for at in range(num)]
-        )
+        length = align(within("a buffer's length", len, 0, 2**31 - 1), DATA_BLOCK)
+        start = self._reserve(position_of(owner), num * length)
+        buffers = [Buffer(position_of(owner), start + at * length, length, users_site()) for at in range(num)]
+        attach(owner, get_tpipe_ptr(), buffers)
         self._owners.append(owner)
 
     def init_buf_pool(self, buf_pool: "TBufPool", len: int = 0, share_buf: "TBufPool | None" = None) -> None:
         """With `share_buf`, it reuses that pool's memory."""
-        length = align(int(len), BLOCK)
+        length = align(int(len), DATA_BLOCK)
         if share_buf:
             within("a sharing pool's length", length, 0, share_buf._span.stop - share_buf._span.start)
         start = share_buf._span.start if share_buf else self._reserve(buf_pool._position, length)
@@ -62,27 +62,28 @@ class _Allocator:
         for owner in self._owners:
             if isinstance(owner, TQueBind):
                 owner.free_all_event()
-            for buffer in owner._own:
+            for buffer in buffers_of(owner):
                 buffer.lease.taken_away = "a reset of its pipe or pool", users_site()
-            owner._attach(None, [])
+            attach(owner, None, [])
         self._used.clear()
         self._owners.clear()
         self._buffers = 0
 
     def _check_buffers(self) -> None:
-        checker = this_block().checker
+        reporter = this_block().reporter
         for pool in self._pools:
             pool._check_buffers()
         for owner in self._owners:
-            for buffer in owner._own:
+            buffers = buffers_of(owner)
+            for buffer in buffers:
                 if buffer.state is not State.FREE and buffer.taken_at:
                     headline = (
                         f"{buffer.lease.name} is allocated but never freed: it is left {buffer.state.name.lower()}"
                     )
                     message = f"{headline}\n{quote_lines(buffer.taken_at)}\nFix: call free_tensor on every path."
-                    checker.complain("queue-misuse", message, buffer.taken_at)
-            if checker.is_pedantic and owner._own and not any(buffer.lease.is_used for buffer in owner._own):
-                checker.warn("unused", f"{owner._own[0].lease.name} is never used", owner._own[0].made_at)
+                    reporter.complain("queue-misuse", message, buffer.taken_at)
+            if reporter.is_pedantic and buffers and not any(buffer.lease.is_used for buffer in buffers):
+                reporter.warn("unused", f"{buffers[0].lease.name} is never used", buffers[0].made_at)
 
     def _reserve(self, position: TPosition, size: int) -> int:
         space = space_of(position)
@@ -98,30 +99,35 @@ class TPipe(_Allocator):
     def __init__(self) -> None:
         super().__init__()
         self._events: dict[HardEvent, set[int]] = defaultdict(set)
-        self._used = this_block().reserved  # shared with automatic tensors
+        self._used = library_state().reserved  # shared with automatic tensors
         self.init()
 
     def init(self) -> None:
-        block = this_block()
-        if block.tpipe not in (None, self):
+        state = library_state()
+        if state.tpipe not in (None, self):
             raise RuleError("limit-exceeded", "a core has one live TPipe; destroy() the other first")
-        block.tpipe = self
+        state.tpipe = self
 
     def destroy(self) -> None:
         self.reset()
-        this_block().drain()
-        this_block().tpipe = None
+        this_block().pipes.drain()
+        library_state().tpipe = None
 
     def reset(self) -> None:
         super().reset()
         self._events.clear()
-        this_block().automatic.clear()
+        library_state().automatic.clear()
 
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
-        """The lowest free id, without reserving it."""
+        """Return the lowest free id, without reserving it."""
         taken, ids = self._events[event], this_block().limits.event_ids
-        within(f"the number of {HardEvent(event).name} event ids in use", len(taken) + 1, 1, ids, "kernel.event_ids")
-        return next(number for number in range(ids) if number not in taken)
+        if len(taken) >= ids or not isinstance(event, HardEvent):  # naming an event is slow, so only when in doubt
+            name = f"the number of {HardEvent(event).name} event ids in use"
+            within(name, len(taken) + 1, 1, ids, "kernel.event_ids")
+        number = 0
+        while number in taken:
+            number += 1
+        return number
 
     def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         number = self.fetch_event_id(event)
@@ -155,8 +161,13 @@ class TBufPool(_Allocator):
         return self._capacity, "this pool's buf_id_size"
 
 
+def check_buffers(tpipe: TPipe) -> None:
+    """Report the buffers that were never freed, or never used."""
+    tpipe._check_buffers()
+
+
 def get_tpipe_ptr() -> TPipe:
-    tpipe: TPipe | None = this_block().tpipe
-    if tpipe is None:
+    tpipe = library_state().tpipe
+    if not isinstance(tpipe, TPipe):
         raise RuntimeError("there is no live TPipe")
     return tpipe

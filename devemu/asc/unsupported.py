@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 @functools.cache
 def pyasc_names() -> dict[str, list[str]]:
-    """By module or class."""
+    """Return pyasc's names by module or class."""
     paragraphs = Path(__file__).with_name("pyasc_names.txt").read_text().split("\n\n")[1:]
     return {scope.rstrip(":"): names for scope, *names in map(str.split, paragraphs)}
 
@@ -32,7 +32,7 @@ def stand_in(scope: str, name: str) -> Unsupported:
 
 
 def missing_member(self: object, name: str) -> Any:
-    """A class's __getattr__."""
+    """Serve as a class's __getattr__."""
     scopes = [kind.__name__ for kind in type(self).__mro__]
     return stand_in(next((scope for scope in scopes if name in pyasc_names().get(scope, ())), scopes[0]), name)
 

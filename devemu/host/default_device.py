@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from devemu.aicore.kernels import Kernel
 from devemu.findings import DeviceError, InputError, harmless
 from devemu.host.device import Device, current_devices
-from devemu.host.launch.direct import Kernel
 from devemu.host.results import Result
 from devemu.host.tensor import Tensor
 from devemu.profile.loading import load_profile

@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from devemu.aicore.kernels import Kernel
 from devemu.engines.base import Engine
 from devemu.engines.processes.engine import ProcessEngine
 from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
@@ -19,7 +20,7 @@ from devemu.findings import HOST_LIMIT, DeviceError, HostLimitError, InputError
 from devemu.host.driver import Driver, Job
 from devemu.host.graph.building import Graph
 from devemu.host.graph.image import awaited_signals, image_of, ship_calls, structure_of
-from devemu.host.launch.direct import DirectLaunch, Kernel
+from devemu.host.launch.direct import DirectLaunch
 from devemu.host.launch.faults import parse_fault
 from devemu.host.launch.placement import DeviceOs, PlacementName, place, placement_notes
 from devemu.host.launch.policies import PolicyChoice, find_policy

@@ -1,9 +1,8 @@
 """Plain descriptions of a kernel launch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Literal
 
 CheckMode = Literal["error", "warn", "off"]
 
@@ -43,11 +42,11 @@ class Geometry:
         return bool(self.aics and self.aivs)
 
     def number_of(self, block: int, sub_block: int | None) -> int:
-        """Of a block on one of its cores, within the launch. A cube core has no sub-block."""
+        """Number a block on one of its cores, within the launch. A cube core has no sub-block."""
         return block * (self.aics + self.aivs) + (0 if sub_block is None else self.aics + sub_block)
 
     def wave(self, chip_aics: int) -> int:
-        """How many blocks run at once."""
+        """Return how many blocks run at once."""
         return min(self.blocks, chip_aics if self.aics else 2 * chip_aics)
 
 
@@ -61,17 +60,3 @@ class Compilation:
     insert_sync: bool
     """It drops the author's flags, and has the core work in program order."""
     uses_matmul: bool
-
-
-@dataclass(frozen=True)
-class KernelCall:
-    function: Callable[..., object]
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-    geometry: Geometry
-    compilation: Compilation
-
-    @property
-    def runs(self) -> int:
-        """How often the function is called."""
-        return self.geometry.blocks * (self.geometry.aics + self.geometry.aivs)

@@ -366,7 +366,7 @@ class Regions:
     heap: int
     gm: int
     garbage: int
-    """A mark for each byte of GM; see aicore/checker/garbage.py."""
+    """A mark for each byte of GM; see checker/uninitialized.py."""
     end: int
 
     @classmethod

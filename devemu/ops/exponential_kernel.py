@@ -35,7 +35,7 @@ def make_words(
 
 
 def make_samples(words: asc.LocalTensor, lambd: float, count: int) -> asc.LocalTensor:
-    """In place: -ln(u) / lambda, for u in (0, 1], and never zero."""
+    """Turn the words, in place, into -ln(u) / lambda, for u in (0, 1], and never zero."""
     samples = words.reinterpret_cast(asc.float32)
     asc.cast(samples, words, asc.RoundMode.CAST_RINT, count)
     for step in (
@@ -55,7 +55,7 @@ def store(out: asc.GlobalTensor, tile: asc.LocalTensor, left: int, rows: int, wi
     """Only `left` elements remain from `out` on, so the last row may be short."""
     size = tile.dtype.sizeof()
     last = min(width, left - (rows - 1) * pitch)
-    whole = rows - (last < width)
+    whole = rows - 1 if last < width else rows
     asc.data_copy_pad(out, tile, asc.DataCopyExtParams(whole, width * size, 0, (pitch - width) * size))
     if whole < rows:
         asc.data_copy_pad(out[whole * pitch :], tile[whole * width :], asc.DataCopyExtParams(1, last * size))

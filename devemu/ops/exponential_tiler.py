@@ -58,7 +58,7 @@ class ExponentialTiling:
     block_dim: int
     tiling_key: int
     workspace: int
-    """In bytes. The kernel never touches it."""
+    """It is in bytes. The kernel never touches it."""
 
     def to_bytes(self) -> bytes:
         return _LAYOUT.pack(*astuple(self.data))
@@ -79,7 +79,7 @@ def exponential_tiling(
     shape: Sequence[int] | None = None,
     sm_count: int = SM_COUNT,
 ) -> ExponentialTiling:
-    """Raises ValueError where upstream's tiling fails, and where it divides by zero."""
+    """Tile the operator. It raises ValueError where upstream's tiling fails, and where it divides by zero."""
     if isinstance(lambd, bool) or not isinstance(lambd, Real):
         raise TypeError(f"lambda must be a number, not {lambd!r}")
     with np.errstate(over="ignore"):

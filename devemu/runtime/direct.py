@@ -4,9 +4,9 @@ from functools import partial
 
 from devemu.aicore.block import Block
 from devemu.aicore.core import Core
+from devemu.aicore.kernels import KernelCall
 from devemu.findings import LogCode
 from devemu.machine.interface import Halted
-from devemu.machine.kernels import KernelCall
 from devemu.machine.layout import DeviceTask
 from devemu.runtime.context import Context
 from devemu.runtime.ports import drain_prints
@@ -29,7 +29,7 @@ def run_blocks(context: Context, core: Core) -> None:
             span = core.log.who = geometry.number_of(index, sub_block if core.kind == "aiv" else None)
             if context.tracer:
                 context.tracer.begin(span)
-            with Block(core, call.compilation, geometry, index, sub_block, launch):
+            with Block(core, call.compilation, call.new_front_end(), geometry, index, sub_block, launch):
                 sandbox.run(span, partial(call.function, **call.keywords), call.arguments)
             if context.tracer:
                 context.tracer.end(span)

@@ -1,10 +1,12 @@
 """What each actor runs, from power-on."""
 
 import json
+from functools import partial
 from typing import NoReturn
 
 from devemu.aicore.core import Core, running_core
 from devemu.aicore.printer import Printer
+from devemu.checker.block import BlockChecker
 from devemu.findings import LogCode, Status
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, launched_cores
 from devemu.machine.interface import Actor
@@ -101,9 +103,9 @@ class _CoreEntry:
         printer = Printer(context.system.print_buffer(number), profile.runtime.core_print)
         system = context.system
         log = FootprintLog(context.actor.trace_clock(), context.record_footprints, context.actor.id)
-        self._core = Core(
-            number, profile, system.header, context.actor, printer, system.configuration.check, context.record, log
-        )
+        check = system.configuration.check
+        checker = None if check == "off" else partial(BlockChecker, profile, log)
+        self._core = Core(number, profile, system.header, context.actor, printer, check, context.record, log, checker)
         self._leaf_loop = LeafLoop(context, self._core, number)
         running_core.set(self._core)
         running_log.set(None if system.configuration.check == "off" else log)

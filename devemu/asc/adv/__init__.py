@@ -1,4 +1,9 @@
-"""pyasc's high-level calls."""
+"""pyasc's high-level calls.
+
+`composites` translates the mathematical functions. `matmul` keeps a Matmul's settings, and describes each product that
+the kernel asks for. A cube core carries that out itself; a vector core sends it to its cube core through `service`.
+`tiling` has the structures that the host fills for both.
+"""
 
 from devemu.asc.adv.composites import (
     acos,

@@ -6,24 +6,23 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from devemu.aicore.addresses import Space
 from devemu.aicore.block import this_block
-from devemu.aicore.conversion import RoundMode, convert
-from devemu.aicore.flags import PipeID
-from devemu.aicore.matrices import Hf32, accumulator_of
+from devemu.aicore.isa import matmul as isa
+from devemu.aicore.isa.matmul import Matrix, Product
+from devemu.aicore.isa.matrices import Hf32, accumulator_of
+from devemu.aicore.registers import AtomicMode
 from devemu.aicore.rules import within
-from devemu.aicore.storage import Space
 from devemu.asc.adv import service
-from devemu.asc.adv.service import Matrix, Product
 from devemu.asc.adv.tiling import TCubeTiling
-from devemu.asc.dtypes import DataType
+from devemu.asc.dtypes import DataType, numpy_dtype
 from devemu.asc.enums import CubeFormat, LayoutMode, TPosition
-from devemu.asc.operands import issue
 from devemu.asc.scalars import as_int32
-from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, in_ub
+from devemu.asc.tensors import BaseTensor, GlobalAddress, GlobalTensor, in_ub, pointer_of, typed
 from devemu.asc.unsupported import missing_member, refuse_unless_default
 from devemu.frames import users_site
 
-_ATOMICS = (None, np.add, np.maximum, np.minimum)
+_ATOMICS = (None, AtomicMode.ADD, AtomicMode.MAX, AtomicMode.MIN)
 
 
 @dataclass
@@ -104,7 +103,8 @@ class Matmul:
         )
         if a.dtype != b.dtype:
             raise TypeError(f"a Matmul cannot multiply {a.dtype} by {b.dtype}")
-        self._types, self._accumulator = {"a": a, "b": b, "c": c, "bias": bias}, accumulator_of(a.dtype._numpy)
+        self._types = {"a": a, "b": b, "c": c, "bias": bias}
+        self._accumulator = accumulator_of(numpy_dtype(a.dtype.name))
         outputs = ("int32",) if self._accumulator == np.int32 else ("float32", "float16", "bfloat16")
         if c.dtype.name not in outputs:  # the vendor's would scale it
             raise NotImplementedError(f"devemu does not implement a Matmul from {a.dtype} to {c.dtype}")
@@ -130,7 +130,7 @@ class Matmul:
     def set_org_shape(
         self, org_m: int, org_n: int, org_ka: int, org_kb: int | None = None, org_kc: int | None = None
     ) -> None:
-        """The row pitches."""
+        """Set the row pitches."""
         self._pitches = [int(each) for each in (org_m, org_n, org_ka, org_kb or org_ka, org_kc or org_n)]
 
     def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
@@ -162,7 +162,7 @@ class Matmul:
         self._hf32 = Hf32(this_block().limits.hf32_fraction_bits, bool(trans_mode)) if enable_hf32 else None
 
     def iterate(self, en_partial_sum: bool = False, sync: bool = True, local_c_matrix: object = None) -> _Tiles:
-        """Goes through the tiles of this core's share. Each is multiplied when get_tensor_c asks for it."""
+        """Go through the tiles of this core's share. Each is multiplied when get_tensor_c asks for it."""
         refuse_unless_default(
             "Matmul.iterate", en_partial_sum=en_partial_sum, local_c_matrix=local_c_matrix is not None
         )
@@ -181,14 +181,10 @@ class Matmul:
             raise NotImplementedError("devemu does not implement Matmul.get_tensor_c without a tensor")
         if self._tile is None:
             raise RuntimeError("get_tensor_c belongs inside `with matmul.iterate():`")
-        top, left, rows, columns = self._tile
+        top, left, _, columns = self._tile
         pitch = columns if en_sequential_write else self._pitches[4]
-        self._multiply(
-            self._tile,
-            Matrix(tensor if en_sequential_write else tensor[top * pitch + left], rows, columns, pitch),
-            en_atomic,
-            sync,
-        )
+        target = tensor if en_sequential_write else tensor[top * pitch + left]
+        self._multiply(self._tile, target, pitch, en_atomic, sync)
 
     def iterate_all(
         self,
@@ -202,10 +198,10 @@ class Matmul:
         refuse_unless_default("Matmul.iterate_all", en_sequential_write=en_sequential_write, fake_msg=fake_msg)
         self._ready()
         rows, columns, _ = self._share
-        self._multiply((0, 0, rows, columns), Matrix(tensor, rows, columns, self._pitches[4]), en_atomic, sync)
+        self._multiply((0, 0, rows, columns), tensor, self._pitches[4], en_atomic, sync)
 
     def end(self) -> None:
-        """Waits for the requests that are still open."""
+        """Wait for the requests that are still open."""
         if self._is_remote:
             service.await_replies(this_block())
 
@@ -247,33 +243,34 @@ class Matmul:
             yield as_int32(count)
         self._tile = None
 
-    def _multiply(self, tile: tuple[int, int, int, int], target: Matrix, atomic: int, sync: bool) -> None:
+    def _multiply(
+        self, tile: tuple[int, int, int, int], target: BaseTensor, pitch: int, atomic: int, sync: bool
+    ) -> None:
         if missing := {"a", "b"} - self._inputs.keys():
             raise RuntimeError(f"this Matmul needs set_tensor_{min(missing)} first")
-        self._check_type("c", target.tensor)
+        self._check_type("c", target)
         block, (top, left, rows, columns), depth = this_block(), tile, self._share[2]
         (a, turns_a), (b, turns_b), (m, n, k_a, k_b, _) = self._inputs["a"], self._inputs["b"], self._pitches
-        is_in_gm = target.tensor._pointer.space is Space.GM
+        is_in_gm = pointer_of(target).space is Space.GM
+        c = Matrix(typed(target), rows, columns, pitch)
         product = Product(
-            Matrix(a[top if turns_a else top * k_a], rows, depth, m if turns_a else k_a, turns_a),
-            Matrix(b[left * k_b if turns_b else left], depth, columns, k_b if turns_b else n, turns_b),
-            Matrix(self._inputs["bias"][0][left], 1, columns, 0) if "bias" in self._inputs else None,
-            target if is_in_gm else None,
+            Matrix(typed(a).plus(top if turns_a else top * k_a), rows, depth, m if turns_a else k_a, turns_a),
+            Matrix(typed(b).plus(left * k_b if turns_b else left), depth, columns, k_b if turns_b else n, turns_b),
+            Matrix(typed(self._inputs["bias"][0]).plus(left), 1, columns, 0) if "bias" in self._inputs else None,
+            c if is_in_gm else None,
             self._hf32,
-            _ATOMICS[within("en_atomic", atomic, 0, 3 * is_in_gm)],
+            _ATOMICS[within("en_atomic", atomic, 0, 3 if is_in_gm else 0)],
             users_site(),
         )
         if not is_in_gm:
-            in_ub(target.tensor)
-        out = None if is_in_gm else target.operand()
+            in_ub(target)
+        out = None if is_in_gm else c.operand(block)
         if not self._is_remote:
-            result = service.carry_out(block, product)
+            result = isa.matmul(block, product)
         else:
             service.request(block, product)
             if sync or out:
                 service.await_replies(block)
             result = service.last_result(block, (rows, columns) if out else (0, 0), self._accumulator)
         if out:
-            values = convert(result, out.elements.dtype, RoundMode.CAST_RINT, block.saturates)
-            issue(PipeID.PIPE_V, lambda: out.put(values), [], [out])
-            block.pipes.finish(PipeID.PIPE_V)
+            isa.deliver(block, out, result)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from itertools import product
 
-from devemu.aicore.storage import BLOCK
+from devemu.aicore.addresses import DATA_BLOCK
 from devemu.asc.adv.tiling import TCubeTiling
 from devemu.asc.enums import CubeFormat, TPosition
 from devemu.asc.unsupported import missing_member, refuse_unless_default, stand_in
@@ -161,7 +161,7 @@ class MatmulApiTiling:
     def _bases(self, *share: int) -> Iterator[tuple[int, int, int]]:
         """The tiles that fit, the best first: those that divide the share, and the larger of them."""
         memory, room, size = self._profile.memory, self._room, self._sizes["a"]
-        steps = _SIDE, _SIDE, max(_SIDE, BLOCK // size)  # an int8 fractal is 32 deep
+        steps = _SIDE, _SIDE, max(_SIDE, DATA_BLOCK // size)  # an int8 fractal is 32 deep
         sides = [
             [fixed]
             if fixed > 0
@@ -171,7 +171,7 @@ class MatmulApiTiling:
             for side, fixed, step in zip(share, self._fixed, steps, strict=True)
         ]
         for m, n, k in product(*sides):
-            in_l1 = (m + n) * k * size + self._has_bias * n * self._sizes["bias"]
+            in_l1 = (m + n) * k * size + (n * self._sizes["bias"] if self._has_bias else 0)
             fits_operands = m * k * size <= memory.l0a and n * k * size <= memory.l0b and in_l1 <= room["l1"]
             fits_result = m * n * 4 <= room["l0c"] and (not self._goes_to_ub or m * n * self._sizes["c"] <= room["ub"])
             if fits_operands and fits_result and (not self._has_bias or n * 4 <= room["bt"]):

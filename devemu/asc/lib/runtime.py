@@ -48,7 +48,7 @@ def current_platform() -> str:
 
 
 def get_soc_version() -> Platform:
-    """pyasc's default for a chip that it does not know."""
+    """Return the current chip, or pyasc's default for a chip that it does not know."""
     return next((each for each in Platform if each.value == current_platform()), Platform.Ascend910B1)
 
 

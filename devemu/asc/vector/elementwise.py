@@ -1,68 +1,17 @@
-"""The element-by-element operations. Each has a count form, and a mask and repeat form."""
+"""The element-by-element calls. Each has a count form, and a mask and repeat form."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from enum import Enum
 from typing import Any, Protocol
 
-import numpy as np
-
 from devemu.aicore.block import this_block
-from devemu.aicore.conversion import RoundMode, convert
-from devemu.aicore.philox import fill_philox
-from devemu.asc.dtypes import float16, float32, int32, uint32
-from devemu.asc.operands import Operand
-from devemu.asc.tensors import LocalTensor, in_ub
-from devemu.asc.vector.lanes import (
-    BinaryRepeatParams,
-    Lanes,
-    UnaryRepeatParams,
-    bound,
-    lanes_of,
-    on_vector_pipe,
-    rename,
-    same_type,
-    strides_of,
-)
-
-Formula = Callable[..., Any]
-"""Takes the sources' values, and fills `out`, which holds dst's old ones."""
-
-_COUNT, _MASKED = "count is_set_mask?", "mask repeat_times repeat_params is_set_mask?"
-_ACCUMULATING = {"mul_add_dst", "fused_mul_add", "fused_mul_add_relu", "axpy"}
-
-
-def apply(
-    name: str, formula: Formula, tensors: tuple[LocalTensor, ...], args: tuple[Any, ...], keywords: Mapping[str, Any]
-) -> None:
-    """`tensors` has dst first. The arguments are those that say which elements."""
-    if len(args) + len(keywords) == 1 and (args or "count" in keywords):
-        how = {"count": args[0] if args else keywords["count"]}
-    else:
-        how = bound(name, args, keywords, _COUNT, _MASKED)
-    if "count" not in how:
-        strides = strides_of(name, how["repeat_params"], BinaryRepeatParams if len(tensors) == 3 else UnaryRepeatParams)
-        lanes = lanes_of(how["mask"], how["repeat_times"], how.get("is_set_mask", True), *tensors)
-        return apply_by_repeat(
-            name, formula, lanes, [lanes.of(each, *stride) for each, stride in zip(tensors, strides, strict=True)]
-        )
-    operands = [Operand.first(tensor, how["count"]) for tensor in tensors]
-    out, *values = (each.elements for each in operands)
-    return on_vector_pipe(lambda: formula(*values, out=out), operands[name not in _ACCUMULATING :], operands[:1])
-
-
-def apply_by_repeat(
-    name: str, formula: Formula, lanes: Lanes, operands: list[Operand], effect: str = "compute"
-) -> None:
-    """In order, since a repeat may read what the one before has written."""
-    dst, *sources = operands
-
-    def work() -> None:
-        for part in lanes.by_repeat():
-            out = dst.get(part)
-            formula(*(each.get(part) for each in sources), out=out)
-            dst.put(out, part)
-
-    reads = [each.without_results(dst, lanes.repeats) for each in operands[name not in _ACCUMULATING :]]
-    on_vector_pipe(work, reads, [dst], effect)
+from devemu.aicore.isa import composites, special
+from devemu.aicore.isa import elementwise as isa
+from devemu.aicore.isa.conversion import RoundMode
+from devemu.aicore.isa.lanes import DATA_BLOCKS_PER_REPEAT
+from devemu.asc.dtypes import converted, float16, float32, int32, uint32
+from devemu.asc.tensors import LocalTensor, in_ub, typed
+from devemu.asc.vector.forms import COUNT_FORM, bound, rename, same_type, use_count, use_form, use_mask
 
 
 class Unary(Protocol):
@@ -77,144 +26,141 @@ class WithScalar(Protocol):
     def __call__(self, dst: LocalTensor, src: LocalTensor, scalar: float, *args: Any, **keywords: Any) -> None: ...
 
 
-def _check_types(name: str, takes: str, *tensors: LocalTensor) -> None:
-    if takes not in (dtype := same_type(name, *tensors)).name:
-        raise TypeError(f"{name} needs a {takes} type, not {dtype}")
+class _Takes(Enum):
+    """The types that a call accepts. Each value is a part of those types' names."""
+
+    ANY = ""
+    FLOAT = "float"
+    INT = "int"
 
 
-def _unary(name: str, formula: Formula, takes: str = "") -> Unary:
+def _check_types(name: str, takes: _Takes, *tensors: LocalTensor) -> None:
+    dtype = same_type(name, *tensors)
+    if takes is not _Takes.ANY and takes.value not in dtype.name:
+        raise TypeError(f"{name} needs a {takes.value} type, not {dtype}")
+
+
+def _unary(name: str, instruction: isa.Unary, takes: _Takes = _Takes.ANY) -> Unary:
     def operation(dst: LocalTensor, src: LocalTensor, *args: Any, **keywords: Any) -> None:
         _check_types(name, takes, dst, src)
-        apply(name, formula, (dst, src), args, keywords)
+        block, pointers = this_block(), (typed(dst), typed(src))
+        instruction(block, *pointers, *use_form(name, block, pointers, args, keywords))
 
     rename(operation, name)
     return operation
 
 
-def _binary(name: str, formula: Formula, takes: str = "") -> Binary:
+def _binary(name: str, instruction: isa.Binary, takes: _Takes = _Takes.ANY) -> Binary:
     def operation(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, *args: Any, **keywords: Any) -> None:
         _check_types(name, takes, dst, src0, src1)
-        apply(name, formula, (dst, src0, src1), args, keywords)
+        block, pointers = this_block(), (typed(dst), typed(src0), typed(src1))
+        instruction(block, *pointers, *use_form(name, block, pointers, args, keywords))
 
     rename(operation, name)
     return operation
 
 
-def _with_scalar(name: str, formula: Formula, takes: str = "") -> WithScalar:
+def _with_scalar(
+    name: str, instruction: isa.WithScalar, takes: _Takes = _Takes.ANY, can_widen: bool = False
+) -> WithScalar:
     def operation(dst: LocalTensor, src: LocalTensor, scalar: float, *args: Any, **keywords: Any) -> None:
         in_ub(dst, src)
-        widens = name == "axpy" and (dst.dtype, src.dtype) == (float32, float16)
+        widens = can_widen and (dst.dtype, src.dtype) == (float32, float16)
         _check_types(name, takes, dst, dst if widens else src)
-        value = src.dtype._scalar(scalar).astype(dst.dtype._numpy)
-        apply(name, lambda x, out: formula(x, value, out=out), (dst, src), args, keywords)
+        value, block, pointers = converted(scalar, src.dtype), this_block(), (typed(dst), typed(src))
+        instruction(block, *pointers, value, *use_form(name, block, pointers, args, keywords))
 
     rename(operation, name)
     return operation
 
 
-def _narrowing(name: str, exact: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Binary:
-    """Rounds to nearest, and saturates."""
-
-    def formula(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-        out[...] = convert(exact(a.astype(np.float64), b.astype(np.float64)), out.dtype, RoundMode.CAST_RINT, True)
-
+def _narrowing(name: str, instruction: Callable[..., None]) -> Binary:
     def operation(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, *args: Any, **keywords: Any) -> None:
         in_ub(dst)
         if dst.dtype.sizeof() >= same_type(name, src0, src1).sizeof():
             raise TypeError(f"{name} narrows: it cannot go from {src0.dtype} to {dst.dtype}")
-        apply(name, formula, (dst, src0, src1), args, keywords)
+        block, pointers = this_block(), (typed(dst), typed(src0), typed(src1))
+        instruction(block, *pointers, *use_form(name, block, pointers, args, keywords))
 
     rename(operation, name)
     return operation
 
 
-def _relu(x: np.ndarray, out: np.ndarray) -> None:
-    np.maximum(x, np.zeros((), x.dtype), out=out)
+abs = _unary("abs", isa.vabs)
+exp = _unary("exp", isa.vexp, _Takes.FLOAT)
+ln = _unary("ln", isa.vln, _Takes.FLOAT)
+sqrt = _unary("sqrt", isa.vsqrt, _Takes.FLOAT)
+rsqrt = _unary("rsqrt", isa.vrsqrt, _Takes.FLOAT)
+reciprocal = _unary("reciprocal", isa.vrec, _Takes.FLOAT)
+relu = _unary("relu", isa.vrelu)
+bitwise_not = _unary("bitwise_not", isa.vnot, _Takes.INT)
 
+add = _binary("add", isa.vadd)
+sub = _binary("sub", isa.vsub)
+mul = _binary("mul", isa.vmul)
+div = _binary("div", isa.vdiv, _Takes.FLOAT)
+max = _binary("max", isa.vmax)
+min = _binary("min", isa.vmin)
+bitwise_and = _binary("bitwise_and", isa.vand, _Takes.INT)
+bitwise_or = _binary("bitwise_or", isa.vor, _Takes.INT)
+add_relu = _binary("add_relu", isa.vaddrelu)
+sub_relu = _binary("sub_relu", isa.vsubrelu)
+mul_add_dst = _binary("mul_add_dst", isa.vmla)
+fused_mul_add = _binary("fused_mul_add", isa.vmadd)
+fused_mul_add_relu = _binary("fused_mul_add_relu", isa.vmaddrelu)
 
-abs = _unary("abs", np.abs)
-exp = _unary("exp", np.exp, "float")
-ln = _unary("ln", np.log, "float")
-sqrt = _unary("sqrt", np.sqrt, "float")
-rsqrt = _unary("rsqrt", lambda x, out: np.copyto(out, 1 / np.sqrt(x.astype(np.float64)), "unsafe"), "float")
-reciprocal = _unary("reciprocal", np.reciprocal, "float")
-relu = _unary("relu", _relu)
-bitwise_not = _unary("bitwise_not", np.invert, "int")
+adds = _with_scalar("adds", isa.vadds)
+muls = _with_scalar("muls", isa.vmuls)
+divs = _with_scalar("divs", isa.vdivs, _Takes.FLOAT)
+maxs = _with_scalar("maxs", isa.vmaxs)
+mins = _with_scalar("mins", isa.vmins)
+shift_left = _with_scalar("shift_left", isa.vshl, _Takes.INT)
+shift_right = _with_scalar("shift_right", isa.vshr, _Takes.INT)
+leaky_relu = _with_scalar("leaky_relu", isa.vlrelu, _Takes.FLOAT)
+axpy = _with_scalar("axpy", isa.vaxpy, _Takes.FLOAT, can_widen=True)
 
-add = _binary("add", np.add)
-sub = _binary("sub", np.subtract)
-mul = _binary("mul", np.multiply)
-div = _binary("div", np.divide, "float")
-max = _binary("max", np.maximum)
-min = _binary("min", np.minimum)
-bitwise_and = _binary("bitwise_and", np.bitwise_and, "int")
-bitwise_or = _binary("bitwise_or", np.bitwise_or, "int")
-add_relu = _binary("add_relu", lambda a, b, out: _relu(a + b, out))
-sub_relu = _binary("sub_relu", lambda a, b, out: _relu(a - b, out))
-mul_add_dst = _binary("mul_add_dst", lambda a, b, out: np.add(a * b, out, out=out))
-fused_mul_add = _binary("fused_mul_add", lambda a, b, out: np.add(a * out, b, out=out))
-fused_mul_add_relu = _binary("fused_mul_add_relu", lambda a, b, out: _relu(a * out + b, out))
-
-adds = _with_scalar("adds", np.add)
-muls = _with_scalar("muls", np.multiply)
-divs = _with_scalar("divs", np.divide, "float")
-maxs = _with_scalar("maxs", np.maximum)
-mins = _with_scalar("mins", np.minimum)
-shift_left = _with_scalar("shift_left", np.left_shift, "int")
-shift_right = _with_scalar("shift_right", np.right_shift, "int")
-leaky_relu = _with_scalar("leaky_relu", lambda x, s, out: np.copyto(out, np.where(x >= 0, x, x * s)), "float")
-axpy = _with_scalar("axpy", lambda x, s, out: np.add(x * s, out, out=out), "float")
-
-add_relu_cast = _narrowing("add_relu_cast", lambda a, b: np.maximum(a + b, 0))
-sub_relu_cast = _narrowing("sub_relu_cast", lambda a, b: np.maximum(a - b, 0))
-mul_cast = _narrowing("mul_cast", np.multiply)
+add_relu_cast = _narrowing("add_relu_cast", isa.vaddreluconv)
+sub_relu_cast = _narrowing("sub_relu_cast", isa.vsubreluconv)
+mul_cast = _narrowing("mul_cast", isa.vmulconv)
+_add_deq_relu = _narrowing("add_deq_relu", isa.vadddeqrelu)
 
 
 def set_deq_scale(*args: Any, **keywords: Any) -> None:
-    """(scale) or (scale, offset, sign_mode)."""
+    """Take (scale) or (scale, offset, sign_mode). No call that devemu implements uses the last two."""
     how = bound("set_deq_scale", args, keywords, "scale", "scale offset sign_mode", "vdeq vdeq_info")
     if "vdeq" in how:
         raise NotImplementedError("devemu does not implement set_deq_scale(vdeq, vdeq_info)")
-    this_block().dequantising = float(how["scale"]), int(how.get("offset", 0)), bool(how.get("sign_mode"))
-
-
-def _dequantising(name: str) -> tuple[float, int, bool]:
-    if (found := this_block().dequantising) is None:
-        raise RuntimeError(f"{name} needs set_deq_scale first")
-    return found
+    special.set_deqscale(this_block(), float(how["scale"]))
 
 
 def add_deq_relu(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, *args: Any, **keywords: Any) -> None:
     if (same_type("add_deq_relu", dst), same_type("add_deq_relu", src0, src1)) != (float16, int32):
         raise TypeError("add_deq_relu goes from int32 to float16")
-    scale = float(np.float16(_dequantising("add_deq_relu")[0]))
-    _narrowing("add_deq_relu", lambda a, b: np.maximum((a + b) * scale, 0))(dst, src0, src1, *args, **keywords)
+    if this_block().registers.deq_scale is None:
+        raise RuntimeError("add_deq_relu needs set_deq_scale first")
+    _add_deq_relu(dst, src0, src1, *args, **keywords)
 
 
 def duplicate(dst: LocalTensor, scalar: float, *args: Any, **keywords: Any) -> None:
-    value = same_type("duplicate", dst)._scalar(scalar)
-    how = bound(
-        "duplicate", args, keywords, _COUNT, "mask repeat_times dst_block_stride dst_repeat_stride is_set_mask?"
-    )
+    value = converted(scalar, same_type("duplicate", dst))
+    masked_form = "mask repeat_times dst_block_stride dst_repeat_stride is_set_mask?"
+    how, block, d = bound("duplicate", args, keywords, COUNT_FORM, masked_form), this_block(), typed(dst)
     if "count" in how:
-        out = Operand.first(dst, how["count"])
+        isa.vector_dup(block, d, value, use_count(block, how["count"]), 1, 0, DATA_BLOCKS_PER_REPEAT, 0)
     else:
-        lanes = lanes_of(how["mask"], how["repeat_times"], how.get("is_set_mask", True), dst)
-        out = lanes.of(dst, how["dst_block_stride"], how["dst_repeat_stride"])
-    on_vector_pipe(lambda: out.put(value), [], [out])
+        repeats = use_mask(block, [d], how["mask"], how["repeat_times"], how.get("is_set_mask", True))
+        isa.vector_dup(block, d, value, repeats, how["dst_block_stride"], 0, how["dst_repeat_stride"], 0)
 
 
 def cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, *args: Any, **keywords: Any) -> None:
-    """Saturates unless CTRL's cast bit is set."""
+    """It saturates unless CTRL's cast bit is set."""
     in_ub(dst, src)
-    mode, saturate = RoundMode(round_mode), this_block().saturates
-    apply("cast", lambda x, out: np.copyto(out, convert(x, out.dtype, mode, saturate)), (dst, src), args, keywords)
+    mode, block, pointers = RoundMode(round_mode), this_block(), (typed(dst), typed(src))
+    isa.vconv(block, *pointers, mode, *use_form("cast", block, pointers, args, keywords))
 
 
 def philox(dst: LocalTensor, key: int, position: int, stream: int, positions: int, streams: int) -> None:
-    """Philox4x32-10 words as [position][word][stream]. A counter is a 64-bit position, then a 64-bit stream."""
+    """Make Philox4x32-10 words as [position][word][stream]. A counter is a 64-bit position, then a 64-bit stream."""
     if same_type("philox", dst) != uint32:
         raise TypeError(f"philox makes uint32, not {dst.dtype}")
-    key, position, stream, positions, streams = map(int, (key, position, stream, positions, streams))
-    out = Operand.first(dst, positions * 4 * streams)
-    on_vector_pipe(lambda: fill_philox(out.elements.reshape(positions, 4, streams), key, position, stream), [], [out])
+    composites.philox(this_block(), typed(dst), int(key), int(position), int(stream), int(positions), int(streams))

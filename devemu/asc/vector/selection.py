@@ -1,68 +1,18 @@
 """Comparing into a bit mask, and selecting by one. Result i is bit i % 8 of byte i // 8."""
 
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from devemu.aicore.block import this_block
-from devemu.asc.dtypes import uint8
-from devemu.asc.enums import CMPMODE, SelMode
-from devemu.asc.operands import Operand
-from devemu.asc.tensors import LocalTensor, in_ub
-from devemu.asc.vector.lanes import (
-    BinaryRepeatParams,
-    UnaryRepeatParams,
-    bound,
-    lanes_of,
-    on_vector_pipe,
-    same_type,
-    strides_of,
-)
-
-_REPEAT = 256
-_TESTS = (np.less, np.greater, np.equal, np.less_equal, np.greater_equal, np.not_equal)
-
-
-def _covered(
-    name: str,
-    tensors: list[LocalTensor],
-    first_stride: int,
-    is_binary: bool,
-    args: tuple[Any, ...],
-    keywords: Mapping[str, Any],
-) -> tuple[list[Operand], np.ndarray]:
-    """The operands, and the number of each element's bit."""
-    how = bound(name, args, keywords, "count", "mask repeat_times repeat_params is_set_mask?")
-    if "count" in how:
-        operands = [Operand.first(tensor, how["count"]) for tensor in tensors]
-        return operands, np.arange(len(operands[0].elements))
-    lanes = lanes_of(how["mask"], how["repeat_times"], how.get("is_set_mask", True), *tensors)
-    strides = strides_of(name, how["repeat_params"], BinaryRepeatParams if is_binary else UnaryRepeatParams)
-    operands = [lanes.of(tensor, *stride) for tensor, stride in zip(tensors, strides[first_stride:], strict=False)]
-    return operands, lanes.places
-
-
-def _bytes_for(mask: LocalTensor, bits: np.ndarray) -> Operand:
-    in_ub(mask)
-    return Operand.first(mask.reinterpret_cast(uint8), int(bits.max(initial=-1)) // 8 + 1)
-
-
-def _compare(dst: LocalTensor, sources: list[Operand], bits: np.ndarray, mode: CMPMODE, *scalar: np.ndarray) -> None:
-    if sources[0].indices is None and (size := sources[0].elements.nbytes) % _REPEAT:
-        this_block().checker.complain("misaligned", f"a comparison spans a multiple of {_REPEAT} bytes, not {size}")
-    out, test = _bytes_for(dst, bits), _TESTS[CMPMODE(mode)]
-
-    def work() -> None:
-        results = np.unpackbits(out.elements, bitorder="little")
-        results[bits] = test(*(each.get() for each in sources), *scalar)
-        out.put(np.packbits(results, bitorder="little"))
-
-    on_vector_pipe(work, sources, [out])
+from devemu.aicore.isa import selection as isa
+from devemu.aicore.isa import special
+from devemu.aicore.isa.selection import CMPMODE, SelMode
+from devemu.asc.dtypes import converted
+from devemu.asc.tensors import LocalTensor, in_ub, pointer_of, typed
+from devemu.asc.vector.forms import BinaryRepeatParams, same_type, use_form
 
 
 def compare(*args: Any, **keywords: Any) -> None:
-    """(dst, src0, src1, cmp_mode), then a count, or a mask and repeats."""
+    """Take (dst, src0, src1, cmp_mode), then a count, or a mask and repeats."""
     if "dst" not in keywords and sum(isinstance(each, LocalTensor) for each in (*args, *keywords.values())) == 2:
         raise NotImplementedError("devemu does not implement compare into the mask register, without a dst")
     _compare_tensors(*args, **keywords)
@@ -72,18 +22,24 @@ def _compare_tensors(
     dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, cmp_mode: CMPMODE, *args: Any, **keywords: Any
 ) -> None:
     same_type("compare", src0, src1)
-    _compare(dst, *_covered("compare", [src0, src1], 1, True, args, keywords), cmp_mode)
+    in_ub(dst)
+    block, a, b = this_block(), typed(src0), typed(src1)
+    form = use_form("compare", block, (a, a, b), args, keywords, "count")  # dst's type has no bearing on the lanes
+    isa.vcmpv(block, typed(dst), a, b, CMPMODE(cmp_mode), *form)
 
 
 def compare_scalar(
     dst: LocalTensor, src0: LocalTensor, src1_scalar: float, cmp_mode: CMPMODE, *args: Any, **keywords: Any
 ) -> None:
-    scalar = same_type("compare_scalar", src0)._scalar(src1_scalar)
-    _compare(dst, *_covered("compare_scalar", [src0], 1, False, args, keywords), cmp_mode, scalar)
+    scalar = converted(src1_scalar, same_type("compare_scalar", src0))
+    in_ub(dst)
+    block, a = this_block(), typed(src0)
+    form = use_form("compare_scalar", block, (a, a), args, keywords, "count")
+    isa.vcmpvs(block, typed(dst), a, scalar, CMPMODE(cmp_mode), *form)
 
 
 def select(*args: Any, **keywords: Any) -> None:
-    """(dst, sel_mask, src0, src1, sel_mode), then a count, or a mask and repeats."""
+    """Take (dst, sel_mask, src0, src1, sel_mode), then a count, or a mask and repeats."""
     # The register forms are the only ones that have repeats without a mask.
     has_repeats = "repeat_params" in keywords or any(isinstance(each, BinaryRepeatParams) for each in args)
     if has_repeats and len(args) + len(keywords) <= 6:
@@ -101,16 +57,18 @@ def _select(
     **keywords: Any,
 ) -> None:
     """A 1 picks src0. With VSEL_CMPMASK_SPR, each 256 bytes reuse the first bits."""
-    if isinstance(src1, LocalTensor) == (sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE):
-        raise TypeError("src1 is a scalar with VSEL_TENSOR_SCALAR_MODE, and a tensor otherwise")
     tensors = [dst, src0, src1] if isinstance(src1, LocalTensor) else [dst, src0]
+    if len(tensors) != (2 if sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE else 3):
+        raise TypeError("src1 is a scalar with VSEL_TENSOR_SCALAR_MODE, and a tensor otherwise")
     dtype = same_type("select", *tensors)
-    (out, ones, *zeros), bits = _covered("select", tensors, 0, True, args, keywords)
-    bits = bits % (_REPEAT // dtype.sizeof()) if sel_mode == SelMode.VSEL_CMPMASK_SPR else bits
-    mask, scalar = _bytes_for(sel_mask, bits), None if zeros else dtype._scalar(src1)
-
-    def work() -> None:
-        picks = np.unpackbits(mask.elements, bitorder="little")[bits]
-        out.put(np.where(picks, ones.get(), zeros[0].get() if scalar is None else scalar))
-
-    on_vector_pipe(work, [mask, ones, *zeros], [out])
+    in_ub(sel_mask)
+    block, d, a = this_block(), typed(dst), typed(src0)
+    form = use_form("select", block, (d, a, a), args, keywords, "count")
+    if isinstance(src1, LocalTensor):
+        special.set_cmpmask_address(block, pointer_of(sel_mask))
+        reuses_bits = sel_mode == SelMode.VSEL_CMPMASK_SPR
+        mode = SelMode.VSEL_CMPMASK_SPR if reuses_bits else SelMode.VSEL_TENSOR_TENSOR_MODE
+        isa.vsel(block, d, a, typed(src1), *form, mode=mode)
+    else:
+        special.set_cmpmask_value(block, converted(src1, dtype))
+        isa.vsel(block, d, a, typed(sel_mask), *form, mode=SelMode.VSEL_TENSOR_SCALAR_MODE)

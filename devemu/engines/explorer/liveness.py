@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from types import CodeType
 
-from devemu.aicore.control_flow import ControlFlow
+from devemu.control_flow import ControlFlow
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from devemu.aicore.kernels import Kernel
 from devemu.findings import InputError
 from devemu.host.graph.building import Graph
 from devemu.shipping.arguments import ALWAYS_REACHED
@@ -60,7 +61,7 @@ def _functions(graph: Graph) -> dict[int, object]:
 
 
 def _is_kernel(function: object) -> bool:
-    return _is_kernel(function.func) if isinstance(function, partial) else hasattr(type(function), "_enter")
+    return _is_kernel(function.func) if isinstance(function, partial) else isinstance(function, Kernel)
 
 
 def _successors(sources: np.ndarray, targets: np.ndarray) -> defaultdict[int, list[int]]:

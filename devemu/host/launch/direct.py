@@ -2,11 +2,11 @@
 
 import re
 import sys
-from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
+from devemu.aicore.kernels import Kernel
 from devemu.findings import InputError
 from devemu.host.driver import Job
 from devemu.host.gm import GlobalMemory
@@ -14,7 +14,7 @@ from devemu.host.launch.subjects import Blocks
 from devemu.host.shipping import ForeignMemoryError, ship
 from devemu.host.tensor import Tensor
 from devemu.limits import raise_if_limit
-from devemu.machine.kernels import Compilation, Geometry, KernelCall
+from devemu.machine.kernels import Geometry
 from devemu.machine.layout import DeviceTask
 from devemu.profile.shape import whole_number
 from devemu.profile.spec import Profile
@@ -24,17 +24,9 @@ MAX_BLOCKS = 65535
 _ELEMENT_TYPE = re.compile(r"u?int(8|16|32|64)|bfloat16|float(16|32|64)")
 
 
-@runtime_checkable
-class Kernel(Protocol):
-    """What `asc.jit` makes."""
-
-    __name__: str
-
-    def _bind(
-        self, args: tuple[Any, ...], keywords: dict[str, Any], to_device: Callable[[str, Any], Any]
-    ) -> tuple[Compilation, tuple[Any, ...], dict[str, Any]]: ...
-
-    def _enter(self, /, *args: Any, **keywords: Any) -> Any: ...
+def _is_torch_tensor(value: object) -> bool:
+    """Whoever has one has imported torch, so devemu need not."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _view_of_torch(name: str, tensor: Any) -> np.ndarray:
@@ -63,10 +55,10 @@ class DirectLaunch:
         self._copies: list[tuple[np.ndarray, Tensor, str]] = []
         self._tensors: list[tuple[str, Tensor]] = []
         blocks = whole_number("blocks", blocks, 1, MAX_BLOCKS)
-        compilation, args, keywords = kernel._bind(args, keywords, self._bring)
-        geometry = Geometry.of(compilation.kernel_type, blocks)
+        call = kernel.__kernel_call__(blocks, args, keywords, self._bring)
+        geometry = call.geometry
         try:
-            shipment = ship(KernelCall(kernel._enter, args, keywords, geometry, compilation), gm)
+            shipment = ship(call, gm)
         except ForeignMemoryError:
             raise
         except Exception as error:
@@ -98,7 +90,7 @@ class DirectLaunch:
         return brought
 
     def _to_device(self, name: str, value: Any) -> Any:
-        if any(kind.__module__ == "torch" and kind.__name__ == "Tensor" for kind in type(value).__mro__):
+        if _is_torch_tensor(value):
             value = _view_of_torch(name, value)
         if type(value) is int and not -(1 << 31) <= value < 1 << 31:
             raise InputError(
@@ -124,7 +116,7 @@ class DirectLaunch:
         return tensor
 
     def copy_back(self) -> None:
-        """Only what the kernel has changed, so that an input cannot undo an output that overlaps it."""
+        """Copy only what the kernel has changed, so that an input cannot undo an output that overlaps it."""
         changes = []
         for array, tensor, name in self._copies:
             bits = f"u{array.itemsize}"

@@ -46,7 +46,7 @@ _WIDTH, _WHO, _START, _SIZE, _ISSUED = len(Step._fields), 1, 3, 4, 8
 
 
 class FootprintLog:
-    """One core's. It goes into the journal in batches."""
+    """The steps of one core. It goes into the journal in batches."""
 
     def __init__(self, clock: Callable[[], int], send: Callable[[Footprints], None], actor: int) -> None:
         self.who: int | None = None
@@ -86,7 +86,7 @@ class FootprintLog:
         return None
 
     def add_element(self, kind: int, start: int, size: int, order: tuple[int, ...], site: Site) -> None:
-        """Joins the last one from that line if they touch, so that a loop over elements is one step."""
+        """Add a step, or join it to that line's last one if they touch, so that a loop over elements is one step."""
         steps, key = self._steps, (site, kind, order[3:])
         at = self._open.get(key)
         if (

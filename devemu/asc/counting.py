@@ -8,7 +8,7 @@ from types import CodeType
 
 @lru_cache(maxsize=256)
 def counting_loops(code: CodeType) -> frozenset[int]:
-    """The first line of each in that function's file. Without the source there are none."""
+    """Return the first line of each in that function's file. Without the source there are none."""
     linecache.checkcache(code.co_filename)
     try:
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))

@@ -5,21 +5,21 @@ import numpy as np
 from devemu.machine.layout import Launch, Regions
 
 
-class GmGarbage:
-    def __init__(self, launch: Launch, regions: Regions, block: np.ndarray) -> None:
+class UninitializedGm:
+    def __init__(self, launch: Launch, regions: Regions) -> None:
         self._words, self._flag = launch.memory.words, launch.address_of("has_garbage") // 8
-        self._marks = block[regions.garbage - regions.gm :]
-        """By GM address."""
+        self._marks = np.frombuffer(launch.memory.bytes, np.uint8)[regions.garbage - regions.gm :]
+        """They are indexed by GM address."""
 
     @property
     def exists(self) -> bool:
         """Until it does, the marks' pages are left untouched."""
         return bool(self._words[self._flag])
 
-    def mark(self, start: int, end: int, is_garbage: bool) -> None:
-        if is_garbage:
+    def mark(self, start: int, end: int, is_uninitialized: bool) -> None:
+        if is_uninitialized:
             self._words[self._flag] = 1
-        self._marks[start:end] = is_garbage
+        self._marks[start:end] = is_uninitialized
 
     def within(self, start: int, end: int) -> list[tuple[int, int]]:
         marks = self._marks[start:end]

@@ -2,11 +2,12 @@
 
 import dis
 from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
-from devemu.aicore.control_flow import ControlFlow
-from devemu.aicore.counting import counting_loops
+from devemu.asc.counting import counting_loops
+from devemu.control_flow import ControlFlow
 from devemu.frames import live_users_frames
 
 _INVALIDATING = {"dcci", "data_cache_clean_and_invalid"}
@@ -19,17 +20,10 @@ class _Loop(NamedTuple):
     only_counts: bool
 
 
-_loops: dict[int, tuple[CodeType, list[_Loop]]] = {}
-_MOST_REMEMBERED = 4096
-
-
-def _while_loops(code: CodeType) -> list[_Loop]:
-    """Each loop that jumps back to something other than an iterator."""
-    if id(code) not in _loops:  # hashing code is slow
-        if len(_loops) > _MOST_REMEMBERED:
-            _loops.clear()
-        _loops[id(code)] = code, [_loop(code, body) for body in _cycles(code) if body[0].opname != "FOR_ITER"]
-    return _loops[id(code)][1]
+@lru_cache(maxsize=4096)
+def _while_loops(code: CodeType, identity: int) -> list[_Loop]:
+    """Find each loop that jumps back to something other than an iterator. Code from two files can compare equal."""
+    return [_loop(code, body) for body in _cycles(code) if body[0].opname != "FOR_ITER"]
 
 
 def _cycles(code: CodeType) -> Iterator[list[dis.Instruction]]:
@@ -59,25 +53,35 @@ def _loop(code: CodeType, body: list[dis.Instruction]) -> _Loop:
     return _Loop(range(min(lines), max(lines) + 1), names, min(lines) in counting_loops(code))
 
 
-def _enclosing() -> list[tuple[_Loop, int]]:
-    return [
-        (loop, frame.f_lineno)
-        for frame in live_users_frames()
-        for loop in _while_loops(frame.f_code)
-        if frame.f_lineno in loop.lines
-    ]
+class Loops:
+    """Tells which loops the running kernel is in."""
 
+    def __init__(self) -> None:
+        self._by_code: dict[int, tuple[CodeType, list[_Loop]]] = {}
+        """It is keyed by identity, since hashing code is slow."""
 
-def is_in_a_while_loop() -> bool:
-    """Other loops end by themselves, and their iterators hide how far they have come."""
-    return bool(_enclosing())
+    def is_in_a_while_loop(self) -> bool:
+        """Other loops end by themselves, and their iterators hide how far they have come."""
+        return bool(self._enclosing())
 
+    def is_waiting_on_gm(self, by_scalar: bool) -> bool:
+        """Tell whether the read that the kernel is making is one that a loop repeats until another core has written."""
+        for loop, line in self._enclosing():
+            if loop.only_counts:
+                continue
+            if line == loop.lines.start or (_INVALIDATING & loop.names if by_scalar else "get_value" in loop.names):
+                return True
+        return False
 
-def is_waiting_on_gm(by_scalar: bool) -> bool:
-    """Whether the read that the kernel is making is one that a loop repeats until another core has written."""
-    for loop, line in _enclosing():
-        if loop.only_counts:
-            continue
-        if line == loop.lines.start or (_INVALIDATING & loop.names if by_scalar else "get_value" in loop.names):
-            return True
-    return False
+    def _enclosing(self) -> list[tuple[_Loop, int]]:
+        return [
+            (loop, frame.f_lineno)
+            for frame in live_users_frames()
+            for loop in self._in(frame.f_code)
+            if frame.f_lineno in loop.lines
+        ]
+
+    def _in(self, code: CodeType) -> list[_Loop]:
+        if id(code) not in self._by_code:
+            self._by_code[id(code)] = code, _while_loops(code, id(code))
+        return self._by_code[id(code)][1]

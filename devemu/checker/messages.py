@@ -1,27 +1,22 @@
 """The words of a core's findings."""
 
+from devemu.aicore.addresses import Pointer, Space
 from devemu.aicore.flags import HardEvent, PipeID, event_name
-from devemu.aicore.storage import Pointer, Space
-from devemu.frames import Site, live_users_frames, quote_lines, show_site
+from devemu.aicore.front_end import FrontEnd
+from devemu.frames import Site, quote_lines, show_site
 
 
-def bytes_of(at: Pointer, start: int, end: int) -> str:
+def bytes_of(front_end: FrontEnd, at: Pointer, start: int, end: int) -> str:
     extent = at.extent
     if at.space is Space.GM and extent:
         return f"bytes {start - extent.start}..{end - extent.start} of {extent.name} in GM"
-    name = _variable_of(at) or (extent and extent.name)
-    if not name or not extent:
-        return f"bytes {start}..{end} of {at.space.name}" + f" ({name})" * bool(name)
+    variable = front_end.variable_of(at)
+    name = f"`{variable}`" if variable else extent and extent.name
+    if not name:
+        return f"bytes {start}..{end} of {at.space.name}"
+    if not extent:
+        return f"bytes {start}..{end} of {at.space.name} ({name})"
     return f"bytes {start - extent.start}..{end - extent.start} of {name} ({at.space.name} {start:#x}..{end:#x})"
-
-
-def _variable_of(at: Pointer) -> str | None:
-    for frame in live_users_frames():
-        for name, value in frame.f_locals.items():
-            own = getattr(value, "__dict__", {}).get("_pointer")
-            if own is at or (isinstance(own, Pointer) and at.extent and own.extent is at.extent):
-                return f"`{name}`"
-    return None
 
 
 def between(first: Site, second: Site) -> str:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from devemu.aicore.checker import wording
-from devemu.aicore.checker.clocks import Clock, Clocks
-from devemu.aicore.loops import is_waiting_on_gm
-from devemu.aicore.rules import Checker
-from devemu.aicore.storage import Pointer, Span
-from devemu.frames import Site, users_site
+from devemu.aicore.addresses import Pointer, Span
+from devemu.aicore.front_end import FrontEnd
+from devemu.aicore.rules import Reporter
+from devemu.checker import messages
+from devemu.checker.clocks import Access, Clock, Clocks
+from devemu.frames import Site
 from devemu.machine.recording.footprints import (
     ATOMIC,
     CACHED_READ,
@@ -22,9 +21,6 @@ from devemu.machine.recording.footprints import (
     WRITE,
     FootprintLog,
 )
-
-if TYPE_CHECKING:
-    from devemu.aicore.checker.hazards import Access
 
 _LARGEST_FLAGS = 1 << 13
 _NOWHERE = (0, 0, 1, 0)
@@ -45,12 +41,15 @@ class _Line:
     epoch: int
     stores: list[_Store] = field(default_factory=list)
     overwritten: list[tuple[int, int, Site]] = field(default_factory=list)
-    """By this core's copies, since the line was filled."""
+    """What this core's copies have written there since the line was filled."""
 
 
-class Outside:
-    def __init__(self, checker: Checker, clocks: Clocks, log: FootprintLog, line_size: int) -> None:
-        self._checker = checker
+class GmTraffic:
+    def __init__(
+        self, reporter: Reporter, front_end: FrontEnd, clocks: Clocks, log: FootprintLog, line_size: int
+    ) -> None:
+        self._reporter = reporter
+        self._front_end = front_end
         self._clocks = clocks
         self._log = log
         self._line_size = line_size
@@ -59,36 +58,37 @@ class Outside:
         self._epoch = 0
         self._sent: dict[int, Clock] = {}
 
-    def signal(self, channel: Hashable, pipe: int = SCALAR_PIPE, site: Site | None = None) -> None:
-        """Before it is sent."""
+    def signal(self, channel: Hashable, pipe: int, site: Site) -> None:
         order = (pipe, 0, 0, self._epoch, 0)
         self._sent[pipe] = self._clocks.after(pipe)
-        self._log.add(SIGNAL, _NOWHERE, order, site or users_site(), (channel, self._clocks.release(pipe)))
+        self._log.add(SIGNAL, _NOWHERE, order, site, (channel, self._clocks.release(pipe)))
 
-    def waited(self, *channels: Hashable) -> None:
+    def waited(self, channels: tuple[Hashable, ...], site: Site) -> None:
         """What came is taken to answer this core's own signals, so the work before those is done."""
         while self._sent:
             self._clocks.learn(SCALAR_PIPE, self._sent.popitem()[1])
-        self._log.add(WAIT, _NOWHERE, (SCALAR_PIPE, 0, 0, self._epoch, 0), users_site(), channels)
+        self._log.add(WAIT, _NOWHERE, (SCALAR_PIPE, 0, 0, self._epoch, 0), site, channels)
         self._epoch += 1
 
-    def before_copy_out(self, span: Span, access: "Access", is_atomic: bool) -> None:
+    def before_copy_out(self, span: Span, access: Access, is_atomic: bool) -> None:
         order = access.pipe, access.number, access.number, self._epoch, self._epoch
         self._log.add(ATOMIC if is_atomic else WRITE, span.area, order, access.site, self._clocks.release(access.pipe))
-        for line, start, end in self._cached_parts(span) if self._lines else ():
+        for line, start, end in self._cached_parts(span):
             line.overwritten.append((start, end, access.site))
             if line.stores:
                 self._erasing(line.pointer, start, end, access.site, line.stores[0].site, access.site)
 
-    def after_copy_in(self, span: Span, access: "Access") -> None:
-        for line, start, end in self._cached_parts(span) if self._lines else ():
+    def after_copy_in(self, span: Span, access: Access) -> None:
+        for line, start, end in self._cached_parts(span):
             for store in line.stores:
                 if store.start < end and start < store.end:
-                    what = wording.bytes_of(span.pointer, max(start, store.start), min(end, store.end))
+                    what = messages.bytes_of(
+                        self._front_end, span.pointer, max(start, store.start), min(end, store.end)
+                    )
                     self._stale(
                         f"a copy reads {what}, whose new value is still in the scalar cache", store.site, access.site
                     )
-        if len(span.bytes) <= _LARGEST_FLAGS and is_waiting_on_gm(by_scalar=False):
+        if len(span.bytes) <= _LARGEST_FLAGS and self._front_end.is_polling(by_scalar=False):
             self._poll(span, access)
         else:
             self._log.add(
@@ -96,13 +96,14 @@ class Outside:
             )
 
     def through_cache(
-        self, span: Span, access: "Access", is_writing: bool, in_flight: Callable[[Span, int, int], Site | None]
+        self, span: Span, access: Access, is_writing: bool, in_flight: Callable[[Span, int, int], Site | None]
     ) -> None:
         start, end = span.pointer.address, span.pointer.address + span.size
         first = start - start % self._line_size
         line = self._lines.get(first) or self._lines.setdefault(first, _Line(span.pointer, self._epoch))
         if is_writing:
-            if copy := line.overwritten[0][2] if line.overwritten else in_flight(span, first, first + self._line_size):
+            copy = line.overwritten[0][2] if line.overwritten else in_flight(span, first, first + self._line_size)
+            if copy:
                 self._erasing(span.pointer, start, end, copy, access.site, access.site)
             last = line.stores[-1] if line.stores else None
             if last and (last.site, last.epoch) == (access.site, self._epoch) and last.start <= start <= last.end:
@@ -112,24 +113,27 @@ class Outside:
             return
         for low, high, site in line.overwritten:
             if low < end and start < high:
-                what = wording.bytes_of(span.pointer, start, end)
+                what = messages.bytes_of(self._front_end, span.pointer, start, end)
                 self._stale(f"a scalar read of {what} gets a cached value that a copy has replaced", site, access.site)
-        if is_waiting_on_gm(by_scalar=True):
+        if self._front_end.is_polling(by_scalar=True):
             self._poll(span, access)
         elif not any(store.start <= start and end <= store.end for store in line.stores):
             order = SCALAR_PIPE, access.number, access.number, self._epoch, line.epoch
             self._log.add_element(CACHED_READ, start, span.size, order, access.site)
 
     def before_write_back(self, address: int | None) -> None:
-        """Of one line, or all."""
+        """Log the stores in the line at that address, or in every line, which other cores can see from now on."""
         self._clocks.issued[SCALAR_PIPE] += 1
         clock = self._clocks.release(SCALAR_PIPE)
         for first in list(self._lines) if address is None else [address - address % self._line_size]:
-            for store in line.stores if (line := self._lines.pop(first, None)) else ():
-                order = SCALAR_PIPE, store.number, clock[SCALAR_PIPE], store.epoch, line.epoch  # type: ignore[union-attr]
+            line = self._lines.pop(first, None)
+            if line is None:
+                continue
+            for store in line.stores:
+                order = SCALAR_PIPE, store.number, clock[SCALAR_PIPE], store.epoch, line.epoch
                 self._log.add(STORE, (store.start, store.end - store.start, 1, 0), order, store.site, clock)
 
-    def _poll(self, span: Span, access: "Access") -> None:
+    def _poll(self, span: Span, access: Access) -> None:
         """Only news counts, or a spin would fill the log."""
         start, content = span.pointer.address, span.bytes.tobytes()
         if self._polled.get(start) != content:
@@ -138,6 +142,9 @@ class Outside:
             self._epoch += 1
 
     def _cached_parts(self, span: Span) -> list[tuple[_Line, int, int]]:
+        """Return each cached line that a span touches, with the bounds of what it touches there."""
+        if not self._lines:
+            return []
         size, first = self._line_size, span.pointer.address
         covered = range(first - first % size, first + len(span.bytes), size)
         found = [
@@ -153,15 +160,15 @@ class Outside:
         ]
 
     def _stale(self, headline: str, first: Site, second: Site) -> None:
-        fix = f"call dcci on that line {wording.between(first, second)}"
-        self._checker.complain("stale-cache", wording.two_lines(headline, first, second, fix), second)
+        fix = f"call dcci on that line {messages.between(first, second)}"
+        self._reporter.complain("stale-cache", messages.two_lines(headline, first, second, fix), second)
 
     def _erasing(self, at: Pointer, start: int, end: int, copy: Site, store: Site, current: Site) -> None:
-        what = wording.bytes_of(at, start, end)
+        what = messages.bytes_of(self._front_end, at, start, end)
         headline = (
             f"a scalar store and a copy share the {self._line_size}-byte cache line at {what}, "
             "and writing the line back can erase what was copied"
         )
         first = store if current == copy else copy
-        fix = f"give them separate lines, or put pipe_barrier(PIPE_ALL) and dcci {wording.between(first, current)}"
-        self._checker.complain("false-sharing", wording.two_lines(headline, first, current, fix), current)
+        fix = f"give them separate lines, or put pipe_barrier(PIPE_ALL) and dcci {messages.between(first, current)}"
+        self._reporter.complain("false-sharing", messages.two_lines(headline, first, current, fix), current)

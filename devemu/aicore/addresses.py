@@ -1,0 +1,80 @@
+"""How instructions name memory: spaces, pointers, and the spans that they touch."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from devemu.frames import Site
+
+DATA_BLOCK = 32
+"""The size of a data block in bytes. It is the unit of copies, and the alignment of most operands."""
+
+
+class Space(Enum):
+    """One of the memories. The values are the profile's keys under `memory`."""
+
+    GM = "gm"
+    UB = "ub"
+    L1 = "l1"
+    L0A = "l0a"
+    L0B = "l0b"
+    L0C = "l0c"
+    BT = "bt"
+
+    __hash__ = object.__hash__  # Enum's own is slow
+
+
+@dataclass(eq=False, slots=True)
+class Extent:
+    """The tensor or buffer that a pointer was derived from."""
+
+    start: int
+    stop: int
+    name: str = ""
+    taken_away: tuple[str, Site] | None = None
+    """What has ended the kernel's right to use it, and where."""
+    is_used: bool = False
+
+
+class Pointer(NamedTuple):
+    """An address in one space. Adding to it counts bytes. Without an extent, only the space's size bounds it."""
+
+    space: Space
+    address: int
+    extent: Extent | None = None
+
+    def __add__(self, offset: int) -> "Pointer":  # type: ignore[override]
+        return Pointer(self.space, self.address + offset, self.extent)
+
+
+class TypedPointer(NamedTuple):
+    """What an instruction takes for an operand. As in C, its type picks the variant of the instruction."""
+
+    pointer: Pointer
+    dtype: np.dtype[Any]
+
+    def plus(self, elements: int) -> "TypedPointer":
+        return TypedPointer(self.pointer + elements * self.dtype.itemsize, self.dtype)
+
+    def cast(self, dtype: type[np.generic]) -> "TypedPointer":
+        return TypedPointer(self.pointer, np.dtype(dtype))
+
+
+class Span(NamedTuple):
+    """Runs of bytes of equal size, a pitch apart."""
+
+    pointer: Pointer
+    size: int
+    rows: int
+    pitch: int
+    bytes: np.ndarray
+    """A view of the memory, from the first run's start to the last one's end."""
+
+    @property
+    def area(self) -> tuple[int, int, int, int]:
+        return self.pointer.address, self.size, self.rows, self.pitch
+
+    def runs(self) -> np.ndarray:
+        return np.ndarray((self.rows, self.size), np.uint8, self.bytes, 0, (self.pitch, 1))

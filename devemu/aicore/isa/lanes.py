@@ -1,0 +1,105 @@
+"""Which elements a vector instruction covers, from the mask, the repeats and the strides.
+
+A repeat covers eight data blocks of the widest operand's type, and each element of those is a lane. In count mode the
+mask is a total number of lanes, and the number of repeats is ignored.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from devemu.aicore.addresses import DATA_BLOCK, TypedPointer
+from devemu.aicore.block import Block
+from devemu.aicore.isa.operands import Operand
+from devemu.aicore.isa.special import WORD
+from devemu.aicore.rules import within
+
+DATA_BLOCKS_PER_REPEAT = 8
+REPEAT_SIZE = DATA_BLOCKS_PER_REPEAT * DATA_BLOCK
+MOST_REPEATS = 255
+MOST_COUNTED = 1 << 22
+AT_ONCE = 0
+"""With this number of repeats, in count mode and on packed operands, an instruction takes all its lanes in one step.
+
+That is much faster, and gives the same result unless a repeat would read what an earlier one has written.
+"""
+
+
+class Lanes(NamedTuple):
+    """The active lanes of all repeats, in order. For each there is its repeat, and its number within that."""
+
+    repeats: np.ndarray
+    lanes: np.ndarray
+    per_repeat: int
+
+    @property
+    def places(self) -> np.ndarray:
+        """The lanes' numbers, counted through all the repeats."""
+        return np.asarray(self.repeats * self.per_repeat + self.lanes)
+
+    def of(self, block: Block, at: TypedPointer, block_stride: int, repeat_stride: int) -> Operand:
+        """Return an operand's element for each lane. The strides count data blocks."""
+        per_block = DATA_BLOCK // at.dtype.itemsize
+        block_stride, repeat_stride = (within("a stride", each, 0, 65535) for each in (block_stride, repeat_stride))
+        data_blocks = self.repeats * repeat_stride + self.lanes // per_block * block_stride
+        return Operand.scattered(block, at, data_blocks * per_block + self.lanes % per_block)
+
+    def by_repeat(self) -> list[slice]:
+        starts = np.flatnonzero(np.diff(self.repeats, prepend=-1)).tolist()
+        return list(map(slice, starts, [*starts[1:], None]))
+
+
+def lanes_per_repeat(pointers: Sequence[TypedPointer]) -> int:
+    return REPEAT_SIZE // max([each.dtype.itemsize for each in pointers])
+
+
+def packed_strides(pointers: Sequence[TypedPointer]) -> tuple[int, ...]:
+    """Return the block strides and then the repeat strides that leave no gap in any operand."""
+    return _packed_strides(*[each.dtype.itemsize for each in pointers])
+
+
+@lru_cache
+def _packed_strides(*sizes: int) -> tuple[int, ...]:
+    return *(1 for _ in sizes), *(DATA_BLOCKS_PER_REPEAT * size // max(sizes) for size in sizes)
+
+
+def checked_repeats(repeats: int) -> int:
+    return within("the number of repeats", repeats, 0, MOST_REPEATS)
+
+
+def first_lanes(count: int, per_repeat: int) -> Lanes:
+    return Lanes(*np.divmod(np.arange(count), per_repeat), per_repeat)
+
+
+def masked_lanes(block: Block, pointers: Sequence[TypedPointer], repeats: int) -> Lanes:
+    """Return the lanes that the mask register enables."""
+    mask, width = block.registers.mask, lanes_per_repeat(pointers)
+    if block.registers.mask_counts:
+        return first_lanes(within("the mask's count", mask & WORD, 0, MOST_COUNTED), width)
+    bits = np.frombuffer((mask % (1 << width)).to_bytes(width // 8, "little"), np.uint8)
+    active, repeats = np.flatnonzero(np.unpackbits(bits, bitorder="little")), checked_repeats(repeats)
+    return Lanes(np.arange(repeats).repeat(len(active)), np.tile(active, repeats), width)
+
+
+class Coverage(NamedTuple):
+    """The operands of an instruction that works lane by lane."""
+
+    operands: list[Operand]
+    lanes: Lanes | None
+    """None if it takes them at once."""
+
+    @property
+    def places(self) -> np.ndarray:
+        return np.arange(len(self.operands[0].elements)) if self.lanes is None else self.lanes.places
+
+
+def cover(block: Block, pointers: Sequence[TypedPointer], repeats: int, strides: tuple[int, ...]) -> Coverage:
+    """Find the operands under the mask. `strides` has each one's block stride, and then each one's repeat stride."""
+    registers = block.registers
+    if registers.mask_counts and repeats == AT_ONCE and strides == packed_strides(pointers):
+        return Coverage([Operand.first(block, each, registers.mask & WORD) for each in pointers], None)
+    lanes = masked_lanes(block, pointers, repeats)
+    placed = zip(pointers, strides[: len(pointers)], strides[len(pointers) :], strict=True)
+    return Coverage([lanes.of(block, *each) for each in placed], lanes)

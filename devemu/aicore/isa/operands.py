@@ -1,0 +1,118 @@
+"""The elements that one instruction touches, and issuing its work on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from devemu.aicore.addresses import DATA_BLOCK, Pointer, Span, TypedPointer
+from devemu.aicore.block import Block
+from devemu.aicore.flags import PipeID
+from devemu.aicore.records import Effect
+from devemu.aicore.rules import within
+from devemu.frames import Site
+
+MOST_ELEMENTS = 2**31 - 1
+_ALL = slice(None)
+
+
+def _runs(start: Pointer, memory: np.ndarray, indices: np.ndarray, size: int) -> list[Span]:
+    """Return a span for each run of neighbouring elements."""
+    is_touched = np.zeros(len(memory) // size + 2, np.int8)
+    is_touched[indices + 1] = 1
+    edges = (np.flatnonzero(np.diff(is_touched)) * size).tolist()
+    return [Span(start + at, end - at, 1, 0, memory[at:end]) for at, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+class Operand(NamedTuple):
+    elements: np.ndarray
+    """A view of the memory."""
+    indices: np.ndarray | None
+    """Which of those, unless it is all."""
+    spans: list[Span]
+    """The same bytes, for the instruction's record."""
+
+    @classmethod
+    def first(cls, block: Block, at: TypedPointer, count: int, alignment: int = DATA_BLOCK) -> Self:
+        """Take so many elements in a row."""
+        size = within("the count", count, 0, MOST_ELEMENTS) * at.dtype.itemsize
+        span = block.storage.access(at.pointer, size, alignment)
+        return cls(span.bytes.view(at.dtype), None, [span] if size else [])
+
+    @classmethod
+    def matrix(cls, block: Block, at: TypedPointer, rows: int, columns: int, pitch: int, alignment: int = 1) -> Self:
+        """Take rows that start `pitch` elements apart."""
+        size = at.dtype.itemsize
+        if not rows or not columns:
+            return cls(np.empty((rows, columns), at.dtype), None, [])
+        span = block.storage.access(at.pointer, columns * size, alignment, rows, pitch * size)
+        return cls(np.ndarray((rows, columns), at.dtype, span.bytes, 0, (pitch * size, size)), None, [span])
+
+    @classmethod
+    def scattered(cls, block: Block, at: TypedPointer, indices: np.ndarray, alignment: int = DATA_BLOCK) -> Self:
+        """Take the elements at those indices, which can have any shape."""
+        block.storage.access(at.pointer, 0, alignment)
+        low, high = (int(indices.min()), int(indices.max()) + 1) if indices.size else (0, 0)
+        lowest, indices = at.plus(low), indices - low
+        elements = cls.first(block, lowest, high - low, alignment=1).elements
+        if not block.observer or not indices.size:
+            return cls(elements, indices, [])
+        return cls(elements, indices, _runs(lowest.pointer, elements.view(np.uint8), indices, at.dtype.itemsize))
+
+    def without_results(self, dst: "Operand", steps: np.ndarray) -> "Operand":
+        """Leave out of the record the elements that are read only after an earlier step has written them to dst."""
+        size = self.elements.itemsize
+        if not self.spans or not dst.spans or self.indices is None or dst.indices is None:
+            return self
+        if size != dst.elements.itemsize or not np.may_share_memory(self.elements, dst.elements):
+            return self
+        start = self.spans[0].pointer
+        in_here = dst.indices + (dst.spans[0].pointer.address - start.address) // size
+        is_shared = (in_here >= 0) & (in_here < len(self.elements))
+        written_in = np.full(len(self.elements), steps[-1])
+        np.minimum.at(written_in, in_here[is_shared], steps[is_shared])
+        inputs = self.indices[steps <= written_in[self.indices]]
+        return self._replace(spans=_runs(start, self.elements.view(np.uint8), inputs, size))
+
+    def get(self, part: slice = _ALL) -> np.ndarray:
+        return self.elements[part if self.indices is None else self.indices[part]]
+
+    def put(self, values: Any, part: slice = _ALL) -> None:
+        self.elements[part if self.indices is None else self.indices[part]] = values
+
+
+def issue(
+    block: Block,
+    opcode: str,
+    pipe: PipeID,
+    work: Callable[[], object],
+    reads: Sequence[Operand],
+    writes: Sequence[Operand],
+    effect: Effect = Effect.COMPUTE,
+    site: Site | None = None,
+) -> None:
+    read = [span for each in reads for span in each.spans]
+    written = [span for each in writes for span in each.spans]
+    block.issue(opcode, pipe, work, read, written, effect, site=site)
+
+
+def on_vector_pipe(
+    block: Block,
+    opcode: str,
+    work: Callable[[], object],
+    reads: Sequence[Operand],
+    writes: Sequence[Operand],
+    effect: Effect = Effect.COMPUTE,
+) -> None:
+    issue(block, opcode, PipeID.PIPE_V, work, reads, writes, effect)
+
+
+def read_now(block: Block, opcode: str, operand: Operand) -> np.ndarray:
+    """Read values that say what else a vector instruction touches. That gets a record of its own."""
+    found: list[np.ndarray] = []
+    on_vector_pipe(block, opcode, lambda: found.append(operand.get().copy()), [operand], [])
+    if not found:
+        raise NotImplementedError(
+            "devemu cannot read offsets or patterns while the vector pipe waits for a flag that is set later"
+        )
+    return found[0]

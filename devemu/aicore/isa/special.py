@@ -1,0 +1,102 @@
+"""Reading and writing the special registers. These touch no memory and no pipe, so they leave no record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from devemu.aicore.addresses import Pointer, TypedPointer
+from devemu.aicore.block import Block
+from devemu.aicore.isa.matrices import Hf32
+from devemu.aicore.registers import COMPARE_MASK_SIZE, AtomicMode, NdParameters
+from devemu.aicore.rules import within
+
+WORD = (1 << 64) - 1
+ADDRESSES_PER_VA = 8
+
+
+def set_vector_mask(block: Block, high: int, low: int) -> None:
+    """Set a bit for each lane, or a count in `low`. `high` is signed, and extends to an 8-bit type's further lanes."""
+    block.registers.mask = high << 64 | low & WORD
+
+
+def set_mask_count(block: Block) -> None:
+    block.registers.mask_counts = True
+
+
+def set_mask_norm(block: Block) -> None:
+    block.registers.mask_counts = False
+
+
+def get_ctrl(block: Block) -> int:
+    return block.registers.ctrl
+
+
+def set_ctrl(block: Block, value: int) -> None:
+    block.registers.ctrl = within("CTRL", value, 0, WORD)
+
+
+def set_ctrl_bit(block: Block, bit: int, is_set: bool) -> None:
+    ctrl = get_ctrl(block)
+    set_ctrl(block, ctrl | 1 << bit if is_set else ctrl & ~(1 << bit))
+
+
+def _ctrl_bit(block: Block, bit: int) -> bool:
+    return bool(block.registers.ctrl & 1 << bit)
+
+
+def saturates(block: Block) -> bool:
+    """Tell whether CTRL has conversions saturate."""
+    return not _ctrl_bit(block, block.limits.ctrl_bits.cast)
+
+
+def hf32(block: Block) -> Hf32 | None:
+    """Return how CTRL has the cube unit round its float32 inputs, if it does."""
+    bits = block.limits.ctrl_bits
+    if not _ctrl_bit(block, bits.hf32):
+        return None
+    return Hf32(block.limits.hf32_fraction_bits, truncates=_ctrl_bit(block, bits.hf32_trans))
+
+
+def set_atomic(block: Block, mode: AtomicMode | None) -> None:
+    block.registers.atomic_mode = mode
+
+
+def set_atomic_type(block: Block, dtype: np.dtype[Any]) -> None:
+    block.registers.atomic_type = dtype
+
+
+def set_deqscale(block: Block, scale: float) -> None:
+    block.registers.deq_scale = scale
+
+
+def set_mov_pad_val(block: Block, bits: int | None) -> None:
+    """None makes the pads arbitrary, as they are for a program that has never set the register."""
+    block.registers.pad_value = None if bits is None else bits & WORD
+
+
+def set_nd_para(block: Block, matrices: int, source_stride: int, target_stride: int) -> None:
+    block.registers.nd_parameters = NdParameters(matrices, source_stride, target_stride)
+
+
+def set_va_reg_sb(block: Block, number: int, addresses: Sequence[TypedPointer]) -> None:
+    within("the number of addresses", len(addresses), ADDRESSES_PER_VA, ADDRESSES_PER_VA)
+    block.registers.vector_addresses[number] = tuple(addresses)
+
+
+def set_cmpmask_value(block: Block, value: np.ndarray) -> None:
+    """Put a scalar in CMPMASK. It stands for a store to scratch space in UB and a set_cmpmask from there."""
+    block.registers.compare_mask = np.frombuffer(value.tobytes().ljust(COMPARE_MASK_SIZE, b"\0"), np.uint8)
+
+
+def set_cmpmask_address(block: Block, bits: Pointer) -> None:
+    """Have CMPMASK name the place of vsel's bits, likewise without scratch space."""
+    block.registers.compare_mask = bits
+
+
+def get_rsvd_cnt(block: Block) -> int:
+    return block.registers.reserved_count
+
+
+def set_ffts_base_addr(block: Block, address: int) -> None:
+    block.registers.ffts_base = address

@@ -1,0 +1,98 @@
+"""The record of an executed instruction, and the interface through which it is observed."""
+
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol
+
+from devemu.aicore.addresses import Span
+from devemu.aicore.flags import PipeID
+from devemu.aicore.front_end import FrontEnd
+from devemu.aicore.rules import Reporter
+from devemu.frames import Site
+from devemu.machine.kernels import Compilation
+from devemu.machine.layout import Launch
+
+
+class Effect(Enum):
+    """What kind of thing an instruction does. An observer can go by this, and need not know each opcode."""
+
+    COMPUTE = auto()
+    """It uses the values that it reads."""
+    MOVE = auto()
+    """It copies its one source to its first target, byte for byte."""
+    SHUFFLE = auto()
+    """It rearranges values without using them."""
+    ATOMIC = auto()
+    """It combines its results with what is in GM."""
+    SCALAR = auto()
+    """It reads or writes one element; in GM, through the cache."""
+    WRITE_BACK = auto()
+    """It cleans and drops the cache line at the address that is its subject, or every line if that is None."""
+    SET_FLAG = auto()
+    """It sets the flag that is its subject."""
+    WAIT_FLAG = auto()
+    """It consumes the oldest set of the flag that is its subject."""
+    BARRIER = auto()
+    """Its pipe waits for the work so far of the pipe that is its subject. Both can be PIPE_ALL."""
+    SIGNAL = auto()
+    """It signals other cores, on the channel that is its subject."""
+    WAIT = auto()
+    """It has waited for other cores, on the channels that are its subject."""
+
+    __hash__ = object.__hash__  # Enum's own is slow
+
+
+class Instruction(NamedTuple):
+    """One executed instruction."""
+
+    opcode: str
+    pipe: PipeID
+    site: Site
+    effect: Effect
+    reads: Sequence[Span] = ()
+    writes: Sequence[Span] = ()
+    arbitrary: Sequence[Span] = ()
+    """Those of the writes that leave arbitrary bytes."""
+    subject: Any = None
+    """What an instruction that orders is about; see Effect."""
+
+
+class Observer(Protocol):
+    """Sees one block's instructions, in the order in which they take effect. It may raise RuleError."""
+
+    def before(self, instruction: Instruction) -> None:
+        """Take note of any instruction, just before it changes anything."""
+
+    def after(self, instruction: Instruction) -> None:
+        """Take note that a vector, cube or copy instruction has done its work."""
+
+
+class Observed(NamedTuple):
+    """What an observer is told of the block that it is made for."""
+
+    compilation: Compilation
+    launch: Launch | None
+    """None for a graph's leaf."""
+    front_end: FrontEnd
+    reporter: Reporter
+
+
+class Recorder:
+    """Makes the records of one block. Without an observer it makes none, and asks for no site."""
+
+    def __init__(self, observer: Observer | None, site: Callable[[], Site]) -> None:
+        self.observer = observer
+        self.site = site
+
+    def ordering(self, opcode: str, pipe: PipeID, effect: Effect, subject: object, site: Site | None = None) -> None:
+        """Record an instruction that has no operand in memory."""
+        if self.observer:
+            self.observer.before(Instruction(opcode, pipe, site or self.site(), effect, (), (), (), subject))
+
+    def signal(self, opcode: str, channel: Hashable, pipe: PipeID = PipeID.PIPE_S, site: Site | None = None) -> None:
+        """Record a signal to other cores, before it is sent."""
+        self.ordering(opcode, pipe, Effect.SIGNAL, channel, site)
+
+    def waited(self, opcode: str, *channels: Hashable) -> None:
+        """Record a wait for other cores, once it has ended."""
+        self.ordering(opcode, PipeID.PIPE_S, Effect.WAIT, channels)

@@ -1,0 +1,63 @@
+"""A core's special registers. Work can wait in a stalled pipe, so an instruction reads them when it is issued."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from devemu.aicore.addresses import Pointer, TypedPointer
+
+ALL_LANES = -1
+COMPARE_MASK_SIZE = 16
+
+
+class AtomicMode(Enum):
+    """How a store to GM combines with what is there."""
+
+    ADD = np.add
+    MAX = np.maximum
+    MIN = np.minimum
+
+
+class NdParameters(NamedTuple):
+    """How many matrices the fixpipe writes as rows, and how far apart they are."""
+
+    matrices: int = 1
+    source_stride: int = 0
+    """In KiB."""
+    target_stride: int = 0
+    """In elements."""
+
+
+@dataclass(slots=True)
+class Registers:
+    """The defaults are the values at a kernel's entry."""
+
+    ctrl: int = 0
+    mask: int = ALL_LANES
+    """A bit for each lane, or in count mode a number of elements in the low word."""
+    mask_counts: bool = False
+    compare_mask: np.ndarray | Pointer = field(default_factory=lambda: np.zeros(COMPARE_MASK_SIZE, np.uint8))
+    """CMPMASK's bytes, or a place in UB. A write replaces the array, so that waiting work keeps the one it had."""
+    atomic_mode: AtomicMode | None = None
+    atomic_type: np.dtype[Any] | None = None
+    """Until it is set, an atomic store has the type of its pointer."""
+    deq_scale: float | None = None
+    pad_value: int | None = None
+    """The bits of one element. Without them a padded copy leaves arbitrary bytes."""
+    nd_parameters: NdParameters = field(default_factory=NdParameters)
+    vector_addresses: dict[int, tuple[TypedPointer, ...]] = field(default_factory=dict)
+    """The VA registers by number, with eight addresses each."""
+    reserved_count: int = 0
+    """How many elements the last vreducev2 has kept."""
+    ffts_base: int | None = None
+
+    def left_set(self) -> list[str]:
+        """Name the modes that the next kernel would expect at their defaults, and that are not."""
+        modes = {
+            "CTRL": self.ctrl != 0,
+            "the atomic mode": self.atomic_mode is not None,
+            "the vector mask": self.mask != ALL_LANES or self.mask_counts,
+        }
+        return [name for name, is_set in modes.items() if is_set]

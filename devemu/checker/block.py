@@ -1,0 +1,72 @@
+"""The observer of one block. It hands each instruction record to the checks that its effect concerns."""
+
+from collections import defaultdict, deque
+
+from devemu.aicore.flags import Flag, PipeID
+from devemu.aicore.records import Effect, Instruction, Observed
+from devemu.checker.clocks import Clock, Clocks
+from devemu.checker.gm_traffic import GmTraffic
+from devemu.checker.hazards import Hazards
+from devemu.checker.uninitialized import UninitializedGm
+from devemu.machine.layout import Regions
+from devemu.machine.recording.footprints import FootprintLog
+from devemu.profile.spec import Profile
+
+
+class BlockChecker:
+    def __init__(self, profile: Profile, log: FootprintLog, block: Observed) -> None:
+        marks = UninitializedGm(block.launch, Regions.of(profile)) if block.launch else None
+        self._clocks = Clocks(profile.arch, block.compilation.auto_sync, block.compilation.insert_sync)
+        self._traffic = GmTraffic(block.reporter, block.front_end, self._clocks, log, profile.kernel.cache_line)
+        self._hazards = Hazards(block.reporter, block.front_end, self._clocks, self._traffic, marks)
+        self._flags: dict[Flag, deque[Clock]] = defaultdict(deque)
+        """What each set of a flag will tell the wait that consumes it, oldest first."""
+
+    def before(self, instruction: Instruction) -> None:
+        _HANDLERS[instruction.effect](self, instruction)
+
+    def after(self, instruction: Instruction) -> None:
+        self._hazards.after_work(instruction)
+
+    def _work(self, instruction: Instruction) -> None:
+        self._hazards.before_work(instruction)
+
+    def _scalar(self, instruction: Instruction) -> None:
+        self._hazards.scalar(instruction)
+
+    def _write_back(self, instruction: Instruction) -> None:
+        self._traffic.before_write_back(instruction.subject)
+
+    def _set_flag(self, instruction: Instruction) -> None:
+        self._flags[instruction.subject].append(self._clocks.after(instruction.pipe))
+
+    def _wait_flag(self, instruction: Instruction) -> None:
+        self._clocks.learn(instruction.pipe, self._flags[instruction.subject].popleft())
+
+    def _barrier(self, instruction: Instruction) -> None:
+        if instruction.pipe is PipeID.PIPE_ALL:
+            self._clocks.meet()
+            self._hazards.all_pipes_met()
+        else:
+            self._clocks.learn(instruction.pipe, self._clocks.after(instruction.subject))
+
+    def _signal(self, instruction: Instruction) -> None:
+        self._traffic.signal(instruction.subject, int(instruction.pipe), instruction.site)
+
+    def _wait(self, instruction: Instruction) -> None:
+        self._traffic.waited(instruction.subject, instruction.site)
+
+
+_HANDLERS = {
+    Effect.COMPUTE: BlockChecker._work,
+    Effect.MOVE: BlockChecker._work,
+    Effect.SHUFFLE: BlockChecker._work,
+    Effect.ATOMIC: BlockChecker._work,
+    Effect.SCALAR: BlockChecker._scalar,
+    Effect.WRITE_BACK: BlockChecker._write_back,
+    Effect.SET_FLAG: BlockChecker._set_flag,
+    Effect.WAIT_FLAG: BlockChecker._wait_flag,
+    Effect.BARRIER: BlockChecker._barrier,
+    Effect.SIGNAL: BlockChecker._signal,
+    Effect.WAIT: BlockChecker._wait,
+}
