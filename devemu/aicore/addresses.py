@@ -49,7 +49,8 @@ class Pointer(NamedTuple):
         return Pointer(self.space, self.address + offset, self.extent)
 
 
-class TypedPointer(NamedTuple):
+@dataclass(slots=True)
+class TypedPointer:
     """What an instruction takes for an operand. As in C, its type picks the variant of the instruction."""
 
     pointer: Pointer

@@ -32,13 +32,13 @@ class PollWatch:
         self._repeats = 0
 
     def before_read(self, span: Span, through_cache: bool = False) -> None:
-        place = span.pointer.address, len(span.bytes)
         if len(span.bytes) > _LARGEST_SPAN or len(self._seen) > _MOST_SPANS:
             self._seen.clear()
             self._states.clear()
             return
-        content = span.bytes.tobytes()
-        if place not in self._seen or self._seen[place][1] != content:
+        place, content = (span.pointer.address, len(span.bytes)), span.bytes.tobytes()
+        seen = self._seen.get(place)
+        if seen is None or seen[1] != content:
             self._seen[place] = span.bytes, content
             self._states.clear()
             return

@@ -1,6 +1,7 @@
 """The record of an executed instruction, and the interface through which it is observed."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -42,7 +43,8 @@ class Effect(Enum):
     __hash__ = object.__hash__  # Enum's own is slow
 
 
-class Instruction(NamedTuple):
+@dataclass(slots=True)
+class Instruction:
     """One executed instruction."""
 
     opcode: str

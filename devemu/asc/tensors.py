@@ -135,13 +135,16 @@ class BaseTensor:
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         self._shape_info = shape_info
 
+    def _element(self, index: int) -> TypedPointer:
+        dtype = numpy_dtype(self.dtype.name)
+        return TypedPointer(self._pointer + operator.index(index) * dtype.itemsize, dtype)
+
     def _load(self, index: int) -> Any:
-        at = typed(self).plus(operator.index(index))
-        return maker(self.dtype)(scalar.load(this_block(), at))
+        return maker(self.dtype)(scalar.load(this_block(), self._element(index)))
 
     def _store(self, index: int, value: float) -> None:
-        element, at = converted(value, self.dtype), typed(self).plus(operator.index(index))
-        scalar.store(this_block(), at, element)
+        element = converted(value, self.dtype)
+        scalar.store(this_block(), self._element(index), element)
 
 
 class GlobalTensor(BaseTensor):

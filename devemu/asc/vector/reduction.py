@@ -6,7 +6,7 @@ from typing import Any
 from devemu.aicore.block import this_block
 from devemu.aicore.isa import composites
 from devemu.aicore.isa import reduction as isa
-from devemu.aicore.isa.lanes import DATA_BLOCKS_PER_REPEAT, MOST_REPEATS
+from devemu.aicore.isa.lanes import DATA_BLOCKS_PER_REPEAT, MOST_REPEATS, checked_repeats
 from devemu.aicore.isa.operands import MOST_ELEMENTS
 from devemu.aicore.isa.reduction import ReduceOrder, Reduction
 from devemu.aicore.rules import within
@@ -65,7 +65,7 @@ def _in_parts(
     """The rest is src's strides, and for an extreme of each repeat the order."""
     in_ub(src)
     block, a = this_block(), typed(src)
-    repeats = use_mask(block, [a], mask, repeats, is_set_mask)
+    repeats = checked_repeats(use_mask(block, [a], mask, repeats, is_set_mask))
     same_type(name, dst, src)
     instruction(block, typed(dst), a, repeats, int(dst_rep_stride), *rest)
 
