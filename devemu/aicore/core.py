@@ -87,12 +87,12 @@ def _this_core(caller: str) -> Core:
 
 
 def core_id() -> int:
-    """The logical id of the core that runs the caller: AICs from 0, then AIVs."""
+    """Return the logical id of the core that runs the caller: AICs from 0, then AIVs."""
     return _this_core("core_id()").id
 
 
 def core_kind() -> CoreKind:
-    """Whether an "aic" or an "aiv" runs the caller."""
+    """Tell whether an "aic" or an "aiv" runs the caller."""
     return _this_core("core_kind()").kind
 
 

@@ -56,9 +56,13 @@ class Pipes:
         else:
             work()
 
-    def set_flag(self, source: PipeID, target: PipeID, number: int, by_queue: bool = False) -> None:
+    def set_flag(
+        self, source: PipeID, target: PipeID, number: int, site: Site | None = None, by_queue: bool = False
+    ) -> None:
+        """A caller that knows the site already passes it, which saves asking the front end."""
         flag = self._flag(source, target, number)
-        site = self._recorder.site() if self._is_checked or self._recorder.observer else None
+        if site is None and (self._is_checked or self._recorder.observer):
+            site = self._recorder.site()
         if self._is_checked:
             self._balance[flag] += 1
             if self._balance[flag] > 1:
@@ -69,13 +73,13 @@ class Pipes:
         else:
             self._fire(flag, site)
 
-    def wait_flag(self, source: PipeID, target: PipeID, number: int) -> None:
+    def wait_flag(self, source: PipeID, target: PipeID, number: int, site: Site | None = None) -> None:
         flag = self._flag(source, target, number)
         self._balance[flag] -= 1
         if target not in self._stalled and self._fired[flag]:
-            self._consume(flag, None)
+            self._consume(flag, site)
             return
-        self._stalled.setdefault(target, deque()).append(_Waiting(flag, self._recorder.site()))
+        self._stalled.setdefault(target, deque()).append(_Waiting(flag, site or self._recorder.site()))
         if target is PipeID.PIPE_S:  # the pipe that would have issued the set
             self._settle()
 

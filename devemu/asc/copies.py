@@ -27,7 +27,7 @@ _COPIES = {
 
 @dataclass
 class DataCopyParams:
-    """Strides are the gaps between runs. For data_copy, all but the count are in 32-byte blocks."""
+    """Strides are the gaps between runs. For data_copy, all but the count are in data blocks."""
 
     block_count: int = 1
     block_len: int = 0
@@ -37,7 +37,7 @@ class DataCopyParams:
 
 @dataclass
 class DataCopyExtParams(DataCopyParams):
-    """For data_copy_pad: the length and the gap in GM are in bytes, the gap in UB in 32-byte blocks."""
+    """These are for data_copy_pad. The length and the gap in GM are in bytes, the gap in UB in data blocks."""
 
     rsv: int = 0
 
@@ -82,7 +82,7 @@ def data_copy(
     intri_params: DataCopyParams | Nd2NzParams | None = None,
     **unknown: object,
 ) -> None:
-    """A count of elements is rounded down to whole 32-byte blocks."""
+    """A count of elements is rounded down to whole data blocks."""
     element, how = _element_size(dst, src), repeat_params or intri_params or count
     if others or unknown:
         raise NotImplementedError("devemu does not implement data_copy with slices or enhanced parameters")
@@ -160,7 +160,7 @@ def _raw_pointers(dst: Operand, src: Operand, source: Space, target: Space) -> t
 def copy_gm_to_ubuf(
     dst: Operand, src: Operand, sid: int, n_burst: int, len_burst: int, src_gap: int, dst_gap: int
 ) -> None:
-    """Lengths and gaps are in 32-byte blocks. `sid` is a hint that does not touch the data."""
+    """Lengths and gaps are in data blocks. `sid` is a hint that does not touch the data."""
     d, a = _raw_pointers(dst, src, Space.GM, Space.UB)
     copies.copy_gm_to_ubuf(this_block(), d, a, sid, n_burst, len_burst, src_gap, dst_gap)
 

@@ -151,7 +151,7 @@ class TQueBind(BufferOwner):
             buffer, self._turn = buffers[self._turn], (self._turn + 1) % len(buffers)
             if buffer.state is State.FREE:
                 buffer.lease, buffer.taken_at = buffer.new_lease(), users_site()
-                return self._take(buffer, State.OCCUPIED, dtype)
+                return self._take(buffer, State.OCCUPIED, dtype, buffer.taken_at)
         expect(False, f"alloc_tensor: all {len(buffers)} buffers are in use; is a free_tensor missing?")
         return hang(Wait.FREE_BUFFER, Wait.FREE_BUFFER.text)
 
@@ -160,30 +160,32 @@ class TQueBind(BufferOwner):
         if buffer.state not in (State.OCCUPIED, State.DEQUEUED):
             expect(False, f"enque of a tensor that is {buffer.state.name.lower()}")
         expect(self.vacant_in_que(), f"enque beyond the queue's depth of {self._depth}")
-        self._hand_on(buffer, State.ENQUEUED, self._forward)
+        site = users_site()
+        self._hand_on(buffer, State.ENQUEUED, self._forward, site)
         self._queued.append(buffer)
         if not this_block().compilation.insert_sync:
-            buffer.lease.taken_away = "enque, and before deque", users_site()
+            buffer.lease.taken_away = "enque, and before deque", site
 
     def deque(self, dtype: DataType) -> LocalTensor:
         if not self._queued:
             expect(False, "deque from an empty queue")
             hang(Wait.PIPE_FLAG, "a tensor from an empty queue")
-        return self._take(self._queued.popleft(), State.DEQUEUED, dtype)
+        return self._take(self._queued.popleft(), State.DEQUEUED, dtype, users_site())
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         buffer = self._buffer_of(tensor)
         expect(buffer.state is not State.FREE, "free_tensor of a tensor that is free already")
         if buffer in self._queued:
             self._queued.remove(buffer)
-        self._hand_on(buffer, State.FREE, self._reverse)
-        buffer.lease.taken_away = "free_tensor", users_site()
+        site = users_site()
+        self._hand_on(buffer, State.FREE, self._reverse, site)
+        buffer.lease.taken_away = "free_tensor", site
 
     def free_all_event(self) -> None:
         """Consume the flags that free_tensor has left, and return their ids."""
         for buffer in self._own:
             if buffer.state is State.FREE:
-                self._await(buffer)
+                self._await(buffer, users_site())
 
     def has_idle_buffer(self) -> bool:
         return any(buffer.state is State.FREE for buffer in self._buffers)
@@ -203,23 +205,23 @@ class TQueBind(BufferOwner):
             raise RuleError("queue-misuse", "this tensor did not come from this queue")
         return buffer
 
-    def _take(self, buffer: Buffer, state: State, dtype: DataType) -> LocalTensor:
-        self._await(buffer)
+    def _take(self, buffer: Buffer, state: State, dtype: DataType, site: Site) -> LocalTensor:
+        self._await(buffer, site)
         buffer.state, buffer.lease.taken_away = state, None
         return buffer.tensor(dtype)
 
-    def _hand_on(self, buffer: Buffer, state: State, event: HardEvent | None) -> None:
-        self._await(buffer)
+    def _hand_on(self, buffer: Buffer, state: State, event: HardEvent | None, site: Site) -> None:
+        self._await(buffer, site)
         buffer.state = state
         if event is not None:
             buffer.flag = event, self._tpipe.alloc_event_id(event)
-            this_block().pipes.set_flag(*PIPES_OF[event], buffer.flag[1], by_queue=True)
+            this_block().pipes.set_flag(*PIPES_OF[event], buffer.flag[1], site, by_queue=True)
 
-    def _await(self, buffer: Buffer) -> None:
+    def _await(self, buffer: Buffer, site: Site) -> None:
         if buffer.flag:
             event, number = buffer.flag
             buffer.flag = None
-            this_block().pipes.wait_flag(*PIPES_OF[event], number)
+            this_block().pipes.wait_flag(*PIPES_OF[event], number, site)
             self._tpipe.release_event_id(number, event)
 
 

@@ -258,7 +258,7 @@ def pointer_held_by(value: object) -> Pointer | None:
 
 def elements_of(tensor: BaseTensor, count: int, alignment: int = DATA_BLOCK) -> np.ndarray:
     """Return a view of the first elements, for an access by the library that is no instruction."""
-    return Operand.first(this_block(), typed(tensor), count, alignment).elements
+    return Operand.first(this_block(), typed(tensor), int(operator.index(count)), alignment).elements
 
 
 def place(tensor: LocalTensor, pointer: Pointer, size: int) -> None:

@@ -9,9 +9,9 @@ class Stretch:
 
     def __init__(self, write: Any, reads: dict[Any, Any], mark: Any) -> None:
         self.write = write
-        """The last one, or None."""
+        """The last write, or None."""
         self.reads = reads
-        """Since then, the last of each reader."""
+        """Each reader's last read since then."""
         self.mark = mark
         """The user's own, and never changed in place."""
 
@@ -22,7 +22,7 @@ class Shadow:
         self.stretches = [Stretch(None, {}, mark)]
 
     def cut(self, address: int) -> int:
-        """The index of the stretch that starts there."""
+        """Return the index of the stretch that starts there."""
         at = bisect_right(self.starts, address)
         if self.starts[at - 1] == address:
             return at - 1

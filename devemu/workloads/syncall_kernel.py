@@ -3,7 +3,7 @@
 from devemu import asc
 
 SLOT = 8
-"""int32 words in one copy block. Half a cache line, which is safe because only copies write it."""
+"""The int32 words in one data block. That is half a cache line, which is safe because only copies write it."""
 _FLAG_AT, _SEEN_AT, _VERDICT_AT = 0x0, 0x1000, 0x2000
 
 

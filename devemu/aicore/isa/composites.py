@@ -58,9 +58,11 @@ def softmax(
     pitch: int,
 ) -> None:
     """Take the softmax of each row. `sums` and `maxima` get a data block for each, filled with its value."""
-    per_block = DATA_BLOCK // sums.dtype.itemsize
+    per_data_block = DATA_BLOCK // sums.dtype.itemsize
     values, out = (Operand.matrix(block, each, rows, columns, pitch, DATA_BLOCK) for each in (a, d))
-    totals, peaks = (Operand.matrix(block, each, rows, per_block, per_block, DATA_BLOCK) for each in (sums, maxima))
+    totals, peaks = (
+        Operand.matrix(block, each, rows, per_data_block, per_data_block, DATA_BLOCK) for each in (sums, maxima)
+    )
 
     def work() -> None:
         scores = values.elements.astype(np.float64)
@@ -79,7 +81,7 @@ def reduce_all(
 ) -> None:
     """Reduce every lane under the mask to one value. The index of the first extreme can follow it."""
     covered = cover(block, [a], repeats, (1, a_repeat))
-    (values,), lanes = covered
+    (values,), lanes = covered.operands, covered.lanes
     out = Operand.first(block, d, 2 if with_index else 1, alignment=d.dtype.itemsize)
 
     def work() -> None:
@@ -107,15 +109,15 @@ def bilinear_interpolation(
 ) -> None:
     """Gather eight data blocks in each step, and scale them. A row's steps add up, rounding each time."""
     opcode, size = "bilinear_interpolation", d.dtype.itemsize
-    per_block = DATA_BLOCK // size
-    data_block, within_block = np.divmod(masked_lanes(block, [d], 1).lanes, per_block)
+    per_data_block = DATA_BLOCK // size
+    data_block, within_data_block = np.divmod(masked_lanes(block, [d], 1).lanes, per_data_block)
     rows, steps_per_row = (within("a number of repeats", each, 1, 255) for each in (rows, steps_per_row))
     steps = np.arange(rows * steps_per_row).reshape(rows, steps_per_row, 1)
     data_blocks = steps * DATA_BLOCKS_PER_REPEAT + data_block
     starts = read_offsets(block, opcode, offsets, data_blocks, DATA_BLOCK) // size
-    values = Operand.scattered(block, a, starts + within_block)
+    values = Operand.scattered(block, a, starts + within_data_block)
     factors = Operand.scattered(block, weights, data_blocks if weighs_each_data_block else steps)
-    within_row = data_block * per_block * d_block + within_block
+    within_row = data_block * per_data_block * d_block + within_data_block
     out = Operand.scattered(block, d, np.arange(rows)[:, None] * d_row + within_row)
 
     def work() -> None:

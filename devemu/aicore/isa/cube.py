@@ -43,10 +43,12 @@ def copy_gm_to_cbuf_multi_nd2nz(
 
     d's strip and row strides count data blocks, and the others elements.
     """
-    per_block = DATA_BLOCK // d.dtype.itemsize
-    row, column = _grid(rows, align(columns, per_block))
-    data_blocks = column // per_block * d_strip_stride + row * d_row_stride
-    places = np.arange(matrices)[:, None, None] * d_matrix_stride + data_blocks * per_block + column % per_block
+    per_data_block = DATA_BLOCK // d.dtype.itemsize
+    row, column = _grid(rows, align(columns, per_data_block))
+    data_blocks = column // per_data_block * d_strip_stride + row * d_row_stride
+    places = (
+        np.arange(matrices)[:, None, None] * d_matrix_stride + data_blocks * per_data_block + column % per_data_block
+    )
     ins = [Operand.matrix(block, a.plus(at * a_matrix_stride), rows, columns, a_row_stride) for at in range(matrices)]
     out = Operand.scattered(block, d, places)
 

@@ -31,9 +31,9 @@ class _Elementwise:
     def _issue(
         self, block: Block, formula: Formula, pointers: Sequence[TypedPointer], repeats: int, strides: tuple[int, ...]
     ) -> None:
-        operands, lanes = cover(block, pointers, repeats, strides)
-        d, *sources = operands
-        reads = operands if self.reads_d else sources
+        covered = cover(block, pointers, repeats, strides)
+        (d, *sources), lanes = covered.operands, covered.lanes
+        reads = covered.operands if self.reads_d else sources
         if lanes is not None:
             reads = [each.without_results(d, lanes.repeats) for each in reads]
 
@@ -63,7 +63,7 @@ class Binary(_Elementwise):
 
 class WithScalar(_Elementwise):
     def __call__(self, block: Block, d: TypedPointer, a: TypedPointer, k: Any, repeats: int, *strides: int) -> None:
-        value = np.array(k, a.dtype).astype(d.dtype, copy=False)
+        value = np.asarray(np.asarray(k, a.dtype), d.dtype)
         self._issue(block, lambda x, out: self.formula(x, value, out=out), (d, a), repeats, strides)
 
 
@@ -136,6 +136,6 @@ def vconv(block: Block, d: TypedPointer, a: TypedPointer, mode: RoundMode, repea
 def vector_dup(block: Block, d: TypedPointer, k: Any, repeats: int, *strides: int) -> None:
     """Fill d with k. It takes a source's strides too, and ignores them."""
     d_block, _, d_repeat, _ = strides
-    (out,), _ = cover(block, [d], repeats, (d_block, d_repeat))
+    (out,) = cover(block, [d], repeats, (d_block, d_repeat)).operands
     value = np.array(k, d.dtype)
     on_vector_pipe(block, "vector_dup", lambda: out.put(value), [], [out])

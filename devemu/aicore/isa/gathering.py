@@ -69,9 +69,9 @@ def vgatherb(
 ) -> None:
     """Fetch whole data blocks, eight a repeat. It ignores the mask."""
     lanes, size = _all_lanes(d, repeats), d.dtype.itemsize
-    data_blocks, within_block = np.divmod(lanes.places, DATA_BLOCK // size)
+    data_blocks, within_data_block = np.divmod(lanes.places, DATA_BLOCK // size)
     starts = read_offsets(block, "vgatherb", offsets, data_blocks, DATA_BLOCK) // size
-    values = Operand.scattered(block, base, starts + within_block)
+    values = Operand.scattered(block, base, starts + within_data_block)
     _shuffle(block, "vgatherb", lanes.of(block, d, d_block, d_repeat), values)
 
 

@@ -4,8 +4,10 @@ A repeat covers eight data blocks of the widest operand's type, and each element
 mask is a total number of lanes, and the number of repeats is ignored.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +29,9 @@ That is much faster, and gives the same result unless a repeat would read what a
 """
 
 
+_size_of: Callable[[TypedPointer], int] = attrgetter("dtype.itemsize")
+
+
 class Lanes(NamedTuple):
     """The active lanes of all repeats, in order. For each there is its repeat, and its number within that."""
 
@@ -41,10 +46,10 @@ class Lanes(NamedTuple):
 
     def of(self, block: Block, at: TypedPointer, block_stride: int, repeat_stride: int) -> Operand:
         """Return an operand's element for each lane. The strides count data blocks."""
-        per_block = DATA_BLOCK // at.dtype.itemsize
+        per_data_block = DATA_BLOCK // at.dtype.itemsize
         block_stride, repeat_stride = (within("a stride", each, 0, 65535) for each in (block_stride, repeat_stride))
-        data_blocks = self.repeats * repeat_stride + self.lanes // per_block * block_stride
-        return Operand.scattered(block, at, data_blocks * per_block + self.lanes % per_block)
+        data_blocks = self.repeats * repeat_stride + self.lanes // per_data_block * block_stride
+        return Operand.scattered(block, at, data_blocks * per_data_block + self.lanes % per_data_block)
 
     def by_repeat(self) -> list[slice]:
         starts = np.flatnonzero(np.diff(self.repeats, prepend=-1)).tolist()
@@ -52,12 +57,12 @@ class Lanes(NamedTuple):
 
 
 def lanes_per_repeat(pointers: Sequence[TypedPointer]) -> int:
-    return REPEAT_SIZE // max([each.dtype.itemsize for each in pointers])
+    return REPEAT_SIZE // max(map(_size_of, pointers))
 
 
 def packed_strides(pointers: Sequence[TypedPointer]) -> tuple[int, ...]:
     """Return the block strides and then the repeat strides that leave no gap in any operand."""
-    return _packed_strides(*[each.dtype.itemsize for each in pointers])
+    return _packed_strides(*map(_size_of, pointers))
 
 
 @lru_cache
@@ -83,7 +88,8 @@ def masked_lanes(block: Block, pointers: Sequence[TypedPointer], repeats: int) -
     return Lanes(np.arange(repeats).repeat(len(active)), np.tile(active, repeats), width)
 
 
-class Coverage(NamedTuple):
+@dataclass(slots=True)
+class Coverage:
     """The operands of an instruction that works lane by lane."""
 
     operands: list[Operand]

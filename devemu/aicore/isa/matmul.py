@@ -29,7 +29,7 @@ class Matrix(NamedTuple):
         if not self.is_transposed:
             return Operand.matrix(block, self.start, self.rows, self.columns, self.pitch)
         stored = Operand.matrix(block, self.start, self.columns, self.rows, self.pitch)
-        return stored._replace(elements=stored.elements.T)
+        return Operand(stored.elements.T, None, stored.spans)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The elements that one instruction touches, and issuing its work on them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def _runs(start: Pointer, memory: np.ndarray, indices: np.ndarray, size: int) ->
     return [Span(start + at, end - at, 1, 0, memory[at:end]) for at, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
-class Operand(NamedTuple):
+@dataclass(slots=True)
+class Operand:
     elements: np.ndarray
     """A view of the memory."""
     indices: np.ndarray | None
@@ -35,7 +37,9 @@ class Operand(NamedTuple):
     @classmethod
     def first(cls, block: Block, at: TypedPointer, count: int, alignment: int = DATA_BLOCK) -> Self:
         """Take so many elements in a row."""
-        size = within("the count", count, 0, MOST_ELEMENTS) * at.dtype.itemsize
+        if not 0 <= count <= MOST_ELEMENTS:
+            within("the count", count, 0, MOST_ELEMENTS)
+        size = count * at.dtype.itemsize
         span = block.storage.access(at.pointer, size, alignment)
         return cls(span.bytes.view(at.dtype), None, [span] if size else [])
 
@@ -72,7 +76,7 @@ class Operand(NamedTuple):
         written_in = np.full(len(self.elements), steps[-1])
         np.minimum.at(written_in, in_here[is_shared], steps[is_shared])
         inputs = self.indices[steps <= written_in[self.indices]]
-        return self._replace(spans=_runs(start, self.elements.view(np.uint8), inputs, size))
+        return replace(self, spans=_runs(start, self.elements.view(np.uint8), inputs, size))
 
     def get(self, part: slice = _ALL) -> np.ndarray:
         return self.elements[part if self.indices is None else self.indices[part]]
@@ -91,6 +95,9 @@ def issue(
     effect: Effect = Effect.COMPUTE,
     site: Site | None = None,
 ) -> None:
+    if not block.observer:  # nobody wants the record
+        block.pipes.issue(pipe, work)
+        return
     read = [span for each in reads for span in each.spans]
     written = [span for each in writes for span in each.spans]
     block.issue(opcode, pipe, work, read, written, effect, site=site)

@@ -38,9 +38,9 @@ def scatter_vnchwconv(
 
     def side(va: int, stride: int, is_high: bool) -> list[Operand]:
         pointers = block.registers.vector_addresses[va] + block.registers.vector_addresses[va + 1]
-        per_block = DATA_BLOCK // pointers[0].dtype.itemsize
-        first = SIDE if is_high and per_block > SIDE else 0
-        places = numbers[:, None] * stride * per_block + first + np.arange(min(SIDE, per_block))
+        per_data_block = DATA_BLOCK // pointers[0].dtype.itemsize
+        first = SIDE if is_high and per_data_block > SIDE else 0
+        places = numbers[:, None] * stride * per_data_block + first + np.arange(min(SIDE, per_data_block))
         return [Operand.scattered(block, each, places) for each in pointers]
 
     outs, ins = side(d_va, d_stride, d_high), side(a_va, a_stride, a_high)

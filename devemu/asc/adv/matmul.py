@@ -80,7 +80,7 @@ class _Tiles:
         )
 
     def __exit__(self, *error: object) -> None:
-        """Never reached."""
+        """This is never reached."""
 
 
 class Matmul:

@@ -52,7 +52,7 @@ def get_ascendc_platform() -> PlatformAscendC:
 
 
 class MatmulApiTiling:
-    """For one core. Each setter returns 0, as the vendor's does when it succeeds."""
+    """Tiles for one core. Each setter returns 0, as the vendor's does when it succeeds."""
 
     __getattr__ = missing_member
 
@@ -147,7 +147,7 @@ class MatmulApiTiling:
         return 0
 
     def _shares(self, m: int, n: int) -> Iterator[tuple[int, int]]:
-        """Each way to cut C among the cores, along the edges of fixed tiles."""
+        """Yield each way to cut C among the cores, along the edges of fixed tiles."""
         for down in range(1, self._cores + 1):
             single_m, single_n = (
                 given if given > 0 else min(side, align(-(-side // parts), max(fixed, _SIDE)))
@@ -159,7 +159,7 @@ class MatmulApiTiling:
                 yield single_m, single_n
 
     def _bases(self, *share: int) -> Iterator[tuple[int, int, int]]:
-        """The tiles that fit, the best first: those that divide the share, and the larger of them."""
+        """Yield the tiles that fit, the best first: those that divide the share, and the larger of them."""
         memory, room, size = self._profile.memory, self._room, self._sizes["a"]
         steps = _SIDE, _SIDE, max(_SIDE, DATA_BLOCK // size)  # an int8 fractal is 32 deep
         sides = [
@@ -184,7 +184,7 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         self._cores = platform._profile.cores.aiv
 
     def set_dim(self, dim: int) -> int:
-        """The most cores to use."""
+        """Set the most cores to use."""
         if dim < 1:
             return -1
         self._cores = int(dim)

@@ -64,9 +64,8 @@ def _with_scalar(
     name: str, instruction: isa.WithScalar, takes: _Takes = _Takes.ANY, can_widen: bool = False
 ) -> WithScalar:
     def operation(dst: LocalTensor, src: LocalTensor, scalar: float, *args: Any, **keywords: Any) -> None:
-        in_ub(dst, src)
-        widens = can_widen and (dst.dtype, src.dtype) == (float32, float16)
-        _check_types(name, takes, dst, dst if widens else src)
+        if not (can_widen and (same_type(name, dst), same_type(name, src)) == (float32, float16)):
+            _check_types(name, takes, dst, src)
         value, block, pointers = converted(scalar, src.dtype), this_block(), (typed(dst), typed(src))
         instruction(block, *pointers, value, *use_form(name, block, pointers, args, keywords))
 

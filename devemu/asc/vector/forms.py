@@ -24,7 +24,7 @@ Mask = int | Iterable[int]
 
 @dataclass
 class UnaryRepeatParams:
-    """Strides count 32-byte blocks, from start to start."""
+    """Strides count data blocks, from start to start."""
 
     dst_blk_stride: int = 1
     src_blk_stride: int = 1

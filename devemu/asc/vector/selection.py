@@ -58,7 +58,8 @@ def _select(
 ) -> None:
     """A 1 picks src0. With VSEL_CMPMASK_SPR, each 256 bytes reuse the first bits."""
     tensors = [dst, src0, src1] if isinstance(src1, LocalTensor) else [dst, src0]
-    if len(tensors) != (2 if sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE else 3):
+    wanted = 2 if sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE else 3
+    if len(tensors) != wanted:
         raise TypeError("src1 is a scalar with VSEL_TENSOR_SCALAR_MODE, and a tensor otherwise")
     dtype = same_type("select", *tensors)
     in_ub(sel_mask)
