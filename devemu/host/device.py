@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from devemu.aicore.kernels import Kernel
 from devemu.engines.base import Engine
 from devemu.engines.choice import EngineChoice, EngineName
 from devemu.engines.processes.engine import ProcessEngine
@@ -18,7 +19,6 @@ from devemu.engines.processes.pinning import host_cpus as allowed_host_cpus
 from devemu.findings import InputError
 from devemu.host.driver import Driver
 from devemu.host.graph.building import Graph
-from devemu.host.launch.direct import Kernel
 from devemu.host.launch.faults import parse_fault
 from devemu.host.launch.job import Job
 from devemu.host.launch.placement import DeviceOs, PlacementName, place

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from devemu.aicore.kernels import Kernel
 from devemu.findings import HOST_LIMIT, DeviceError, HostLimitError, InputError
 from devemu.host.driver import Driver
 from devemu.host.graph.building import Graph, data_of
 from devemu.host.graph.image import awaited_signals, image_of, ship_calls, structure_of
-from devemu.host.launch.direct import DirectLaunch, Kernel
+from devemu.host.launch.direct import DirectLaunch
 from devemu.host.launch.job import Job
 from devemu.host.launch.placement import DeviceOs, place, placement_notes
 from devemu.host.launch.schedules import parse_schedule

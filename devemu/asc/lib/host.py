@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from itertools import product
 
-from devemu.aicore.storage import BLOCK
+from devemu.aicore.addresses import DATA_BLOCK
 from devemu.asc.adv.tiling import TCubeTiling
 from devemu.asc.enums import CubeFormat, TPosition
 from devemu.asc.unsupported import missing_member, refuse_unless_default, stand_in
@@ -52,7 +52,7 @@ def get_ascendc_platform() -> PlatformAscendC:
 
 
 class MatmulApiTiling:
-    """For one core. Each setter returns 0, as the vendor's does when it succeeds."""
+    """Tiles for one core. Each setter returns 0, as the vendor's does when it succeeds."""
 
     __getattr__ = missing_member
 
@@ -147,7 +147,7 @@ class MatmulApiTiling:
         return 0
 
     def _shares(self, m: int, n: int) -> Iterator[tuple[int, int]]:
-        """Each way to cut C among the cores, along the edges of fixed tiles."""
+        """Yield each way to cut C among the cores, along the edges of fixed tiles."""
         for down in range(1, self._cores + 1):
             single_m, single_n = (
                 given if given > 0 else min(side, align(-(-side // parts), max(fixed, _SIDE)))
@@ -159,9 +159,9 @@ class MatmulApiTiling:
                 yield single_m, single_n
 
     def _bases(self, *share: int) -> Iterator[tuple[int, int, int]]:
-        """The tiles that fit, the best first: those that divide the share, and the larger of them."""
+        """Yield the tiles that fit, the best first: those that divide the share, and the larger of them."""
         memory, room, size = self._profile.memory, self._room, self._sizes["a"]
-        steps = _SIDE, _SIDE, max(_SIDE, BLOCK // size)  # an int8 fractal is 32 deep
+        steps = _SIDE, _SIDE, max(_SIDE, DATA_BLOCK // size)  # an int8 fractal is 32 deep
         sides = [
             [fixed]
             if fixed > 0
@@ -171,7 +171,7 @@ class MatmulApiTiling:
             for side, fixed, step in zip(share, self._fixed, steps, strict=True)
         ]
         for m, n, k in product(*sides):
-            in_l1 = (m + n) * k * size + self._has_bias * n * self._sizes["bias"]
+            in_l1 = (m + n) * k * size + (n * self._sizes["bias"] if self._has_bias else 0)
             fits_operands = m * k * size <= memory.l0a and n * k * size <= memory.l0b and in_l1 <= room["l1"]
             fits_result = m * n * 4 <= room["l0c"] and (not self._goes_to_ub or m * n * self._sizes["c"] <= room["ub"])
             if fits_operands and fits_result and (not self._has_bias or n * 4 <= room["bt"]):
@@ -184,7 +184,7 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         self._cores = platform._profile.cores.aiv
 
     def set_dim(self, dim: int) -> int:
-        """The most cores to use."""
+        """Set the most cores to use."""
         if dim < 1:
             return -1
         self._cores = int(dim)
