@@ -82,6 +82,12 @@ def set_ctrl(value: int) -> None:
     special.set_ctrl(this_block(), value)
 
 
+def set_lrelu_mode(lrelu_mode: bool) -> None:
+    """Set or clear CTRL's leaky-ReLU bit, as Ascend C's SetLreluMode does. No instruction is known to read it."""
+    block = this_block()
+    special.set_ctrl_bit(block, block.limits.ctrl_bits.leaky_relu, lrelu_mode)
+
+
 def set_saturation(enabled: bool) -> None:
     """Clear or set CTRL's cast bit."""
     block = this_block()
