@@ -39,3 +39,10 @@ def test_every_source_and_every_function_of_the_header_has_a_row():
 @pytest.mark.parametrize("function", [name for name, here in FUNCTIONS.items() if here != "not modelled"])
 def test_a_counterpart_names_its_upstream_function(function):
     assert re.search(rf"\b{function.partition('::')[2]}\b", inspect.getdoc(resolve(FUNCTIONS[function])) or "")
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row[0] != "`device_sche.h`" and "`devemu." in row[2]], ids=str)
+def test_so_does_each_of_the_other_sources(row):
+    _, upstream, here, _ = row
+    for counterpart in (resolve(name) for name in dotted_names(here) if name.startswith("devemu.")):
+        assert all(name in inspect.getdoc(counterpart) for name in re.findall(r"`(\w+)\*?`", upstream))

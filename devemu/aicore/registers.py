@@ -25,9 +25,9 @@ class NdParameters(NamedTuple):
 
     matrices: int = 1
     source_stride: int = 0
-    """In KiB."""
+    """It counts KiB."""
     target_stride: int = 0
-    """In elements."""
+    """It counts elements."""
 
 
 @dataclass(slots=True)

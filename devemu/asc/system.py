@@ -63,12 +63,13 @@ def get_data_block_size_in_bytes() -> int:
 
 
 def ascend_is_aic() -> bool:
-    """Like its partner, this is false on an architecture whose cores are not split."""
+    """This is ASCEND_IS_AIC, a test of g_coreType. Like its partner, it is false where the cores are not split."""
     block = this_block()
     return block.limits.split_cores and block.core.kind == "aic"
 
 
 def ascend_is_aiv() -> bool:
+    """This is ASCEND_IS_AIV, a test of g_coreType."""
     block = this_block()
     return block.limits.split_cores and block.core.kind == "aiv"
 
@@ -83,7 +84,7 @@ def set_ctrl(value: int) -> None:
 
 
 def set_lrelu_mode(lrelu_mode: bool) -> None:
-    """Set or clear CTRL's leaky-ReLU bit, as Ascend C's SetLreluMode does. No instruction is known to read it."""
+    """Set or clear CTRL's LEAKY_RELU_MODE_BIT, as SetLreluMode does. No instruction is known to read it."""
     block = this_block()
     special.set_ctrl_bit(block, block.limits.ctrl_bits.leaky_relu, lrelu_mode)
 

@@ -23,8 +23,7 @@ from devemu.profile.spec import MAX_THREADS, Profile
 from devemu.runtime.context import AbortError
 from devemu.runtime.policies.base import SURPLUS, ExternalPolicy, Placement, Policy
 from devemu.runtime.stepping import LATENESS, is_on_time
-from devemu.runtime.thread import Thread
-from devemu.runtime.thread_entry import context_of, has_waited_for_ring, shape_of
+from devemu.runtime.thread import Thread, context_of, has_waited_for_ring, shape_of
 
 _MOST_STEPS = 20_000
 _WRITING_LOOP = "A loop that changes shared memory, if only a counter, is no wait: the device clock stands still."

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from devemu.diagnosis.aftermath import aftermath, current_leaf, stuck_leaves
+from devemu.diagnosis.consequences import consequences, current_leaf, stuck_leaves
 from devemu.diagnosis.evidence import Evidence
 from devemu.diagnosis.kernels import blocked_kernels, warnings
 from devemu.engines.base import Stop
@@ -28,7 +28,7 @@ def diagnose(evidence: Evidence, earlier: Mapping[Placement, int]) -> list[Findi
     if not causes and (blocked := blocked_kernels(evidence)):
         return [blocked, *warnings(evidence), *_overflows(evidence)]
     causes = causes or list(_unexplained_wait(evidence, earlier))
-    if causes and (story := aftermath(evidence)):
+    if causes and (story := consequences(evidence)):
         causes[0] = replace(causes[0], message=f"{causes[0].message}\n{story}")
     if all(cause.kind != "masked-error" for cause in causes):
         causes += _masked_timeout(evidence)

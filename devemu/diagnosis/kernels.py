@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from devemu.diagnosis.aftermath import current_leaf
+from devemu.diagnosis.consequences import current_leaf
 from devemu.diagnosis.evidence import Evidence, numbered
 from devemu.findings import Finding
 from devemu.machine.actors import FIRST_CORE

@@ -14,7 +14,7 @@ from typing import Any
 
 from devemu.engines.streams import renew_stand_ins, stand_in_for_streams
 from devemu.shipping.modules import Undo
-from devemu.shipping.sandbox import Premises
+from devemu.shipping.sandbox import LeafProcess
 
 _SIGNALS = sorted(map(int, signal.valid_signals()))
 _LIMITS = (
@@ -76,7 +76,7 @@ def _put_back(values: list[object]) -> None:
                 write(value)
 
 
-class KeptPremises(Premises):
+class RestoredProcess(LeafProcess):
     def prepare(self, undo: Undo) -> None:
         undo.append(partial(_put_back, [read() for read, _ in _SETTINGS]))
         stand_in_for_streams(self, undo)

@@ -48,11 +48,11 @@ def _map(descriptor: int, access: int) -> mmap.mmap:
 class SharedMemory(Memory):
     def __init__(self, mapping: mmap.mmap) -> None:
         super().__init__(mapping)
-        self.board = _devemu.Block(mapping)
+        self.native = _devemu.Mapping(mapping)
         """It has the atomics, and the doorbells that wake processes."""
 
     def cell(self, address: int) -> Cell:
-        return self.board.cell(address)
+        return self.native.cell(address)
 
     def counters(self, address: int, length: int) -> Counters:
-        return self.board.counters(address, length)
+        return self.native.counters(address, length)

@@ -38,9 +38,8 @@ class _CoreStdout(io.TextIOBase):
 
 
 def _is_debugging() -> bool:
-    return "bdb" in sys.modules and any(
-        frame.f_globals.get("__name__") == "bdb" for frame, _ in traceback.walk_stack(sys._getframe())
-    )
+    bdb = sys.modules.get("bdb")
+    return bdb is not None and any(frame.f_globals is vars(bdb) for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 class _Unclosable:
@@ -64,7 +63,7 @@ class _Unclosable:
 # They live for ever: `print` holds no reference to its stream, and a core can be switched away in the middle of one.
 _STAND_INS: dict[str, Any] = {"stdin": _Unclosable(), "stdout": _CoreStdout(), "stderr": _Unclosable()}
 _users: set[object] = set()
-"""Several threads can each have a simulated device."""
+"""The streams are the whole process's, and several threads can each have a simulated device."""
 
 
 def stand_in_for_streams(user: object, undo: Undo) -> None:

@@ -23,8 +23,8 @@ from devemu.runtime.policies.base import ExternalPolicy, Policy, StepNarrator, o
 from devemu.runtime.ring import Ring, load_program
 from devemu.runtime.stepping import SteppedMemory, Stepper
 from devemu.runtime.system import Configuration, System
-from devemu.runtime.thread import Thread
-from devemu.runtime.thread_entry import LaunchedThread, run_thread, state_of
+from devemu.runtime.thread import Thread, state_of
+from devemu.runtime.thread_entry import run_thread
 
 # The model's own cells, at addresses that the shared memory does not have.
 WORKING = -1
@@ -122,7 +122,7 @@ class Harness(ReplayedProgram[Progress], Stepper):
     def run(self) -> None:
         self._report.index, self._report.schedulers = NOT_YET, 0
         self._context = _ModelContext(self._system, self)
-        self._thread = LaunchedThread(self._context, self._report)
+        self._thread = Thread(self._context, self._report)
         run_thread(self._thread, self._meet_other_schedulers)
 
     def progress(self) -> Progress:

@@ -46,7 +46,7 @@ class Exploration:
     can_hang: bool | None = None
     """With `cpus`: whether allocation itself can fail to end."""
     schedules: int | None = None
-    """For the protocol: how many were run."""
+    """This many were run, in a search of the protocol."""
 
     @property
     def ok(self) -> bool:

@@ -24,9 +24,9 @@ class Geometry:
 
     blocks: int
     aics: int
-    """For each block: 0 or 1."""
+    """Each block has 0 or 1."""
     aivs: int
-    """For each block: 0, 1 or 2."""
+    """Each block has 0, 1 or 2."""
     has_ffts: bool = True
 
     @classmethod

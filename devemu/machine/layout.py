@@ -117,7 +117,7 @@ class DeviceTask(Record):
     """Leaf 0's position in the order of the whole graph."""
     routes = Word()
     details = Word()
-    """Per leaf: its mix group, or its row in `awaited`."""
+    """Each leaf has its mix group, or its row in `awaited`."""
     predecessors = Word()
     successor_starts = Word()
     successors = Word()
@@ -131,7 +131,7 @@ class DeviceTask(Record):
     awaited = Word()
     """Two per AICPU leaf: the address of a signal and the value to reach."""
     indices = Word()
-    """Per leaf: its index in the user's graph."""
+    """Each leaf has its index in the user's graph."""
     calls = Word()
     """An address, unlike the others: the pickled functions and arguments."""
     calls_size = Word()

@@ -54,6 +54,8 @@ class TilingData:
 
 @dataclass(frozen=True)
 class ExponentialTiling:
+    """This is what SetTilingData and SetTilingKey hand to the kernel. GetTilingKey gives `tiling_key`."""
+
     data: TilingData
     block_dim: int
     tiling_key: int
@@ -79,7 +81,11 @@ def exponential_tiling(
     shape: Sequence[int] | None = None,
     sm_count: int = SM_COUNT,
 ) -> ExponentialTiling:
-    """Tile the operator. It raises ValueError where upstream's tiling fails, and where it divides by zero."""
+    """Tile the operator, as Tiling4SimThreadExponential and DoTiling do.
+
+    The arguments stand for SetAttrParams, GetInputTensorInfo, GetDataTypeKey and GetPlatformInfo, and the arithmetic is
+    that of Tiling4Block and Ceil. It raises ValueError where upstream's tiling fails, and where it divides by zero.
+    """
     if isinstance(lambd, bool) or not isinstance(lambd, Real):
         raise TypeError(f"lambda must be a number, not {lambd!r}")
     with np.errstate(over="ignore"):

@@ -11,7 +11,7 @@ from devemu.limits import limit_behind, limit_met_by_leaf
 from devemu.machine.actors import FIRST_CORE
 from devemu.machine.faults import Fault, Point, Role
 from devemu.machine.interface import NEVER, Actor, Cell
-from devemu.machine.layout import Launch, ThreadReport
+from devemu.machine.layout import Header, Launch, ThreadReport
 from devemu.machine.recording.events import Event, Failed, Footprints, Incident, Injected, Level, Logged, TimedOut
 from devemu.machine.recording.trace import Entry, Tracer
 from devemu.machine.waits import Wait
@@ -52,6 +52,13 @@ class Context:
     def policy(self) -> Policy:
         """This actor's own instance, on any engine."""
         return self.system.configuration.policy(self.profile, self.system.header.manager)
+
+    @property
+    def header(self) -> Header:
+        return self.system.header
+
+    def reset_policy(self) -> None:
+        self.policy.reset()
 
     def enter(self, serial: int) -> None:
         self.serial = serial
@@ -107,10 +114,15 @@ class Context:
         """Add an event to the launch's journal. An incident also keeps later launches from starting."""
         self.system.journal(self.serial).append(event)
         if isinstance(event, Incident) and self.serial:
-            first = self.system.header.first_failure
-            seen = 0
-            while (found := first.compare_exchange(seen, self.serial)) != seen and found > self.serial:
-                seen = found
+            self._lower_first_failure()
+
+    def _lower_first_failure(self) -> None:
+        seen = 0
+        while True:
+            found = self.system.header.first_failure.compare_exchange(seen, self.serial)
+            if found == seen or found <= self.serial:
+                return
+            seen = found
 
     def record_footprints(self, batch: Footprints) -> None:
         """Half of the journal is left for prints and the log."""

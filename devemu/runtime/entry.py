@@ -24,7 +24,8 @@ from devemu.runtime.scheduler import Scheduler
 from devemu.runtime.stepping import following_schedule
 from devemu.runtime.streams import Streams
 from devemu.runtime.system import System
-from devemu.runtime.thread_entry import LaunchedThread, run_thread
+from devemu.runtime.thread import Thread
+from devemu.runtime.thread_entry import run_thread
 from devemu.runtime.trace_messages import leave_trace_message
 
 
@@ -94,7 +95,7 @@ class _AicpuEntry:
             return run_ctrl(context)
         if mode == RunMode.SCHE:
             threads_context = following_schedule(context) if context.launch.schedule_length else context
-            return run_thread(LaunchedThread(threads_context, report), schedule)
+            return run_thread(Thread(threads_context, report), schedule)
         message = f"#dev.entry.invalid_mode: there is no run mode {mode}"
         return context.refuse("Entry", LogCode.PARAM_INVALID, message, Status.INVALID_RUN_MODE).status
 

@@ -1,15 +1,38 @@
-"""One of the N threads of a scheduler launch, as its policy sees it. thread_entry.py implements it."""
+"""One of the N threads of a scheduler launch, as its policy sees it. The functions at the end are devemu's way in."""
 
-from abc import ABC, abstractmethod
+import operator
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn, Protocol
 
 from devemu.findings import LogCode
-from devemu.machine.interface import NEVER, Cell
+from devemu.machine.faults import Point
+from devemu.machine.interface import NEVER, Actor, Cell
+from devemu.machine.layout import DevStartArgs, Header, Launch, Program, ThreadReport
+from devemu.machine.waits import Wait
+from devemu.profile.shape import Shape
 from devemu.profile.spec import Profile
+from devemu.runtime.ring import Ring
 
 
-class Thread(ABC):
+class ThreadContext(Protocol):
+    """This is what a thread needs of its Context. That knows the policy, and the policy knows Thread."""
+
+    profile: Profile
+    actor: Actor
+    launch: Launch
+
+    @property
+    def header(self) -> Header: ...
+    def device_cpu(self, report: ThreadReport) -> int: ...
+    def require(self, holds: Callable[..., object], *cells: Cell, why: Wait, timeout: int) -> None: ...
+    def refuse(self, function: str, code: LogCode, message: str) -> Exception: ...
+    def info(self, function: str, message: str) -> None: ...
+    def mark(self, point: Point) -> None: ...
+    def count_in_ring(self, rounds: int) -> None: ...
+    def reset_policy(self) -> None: ...
+
+
+class Thread:
     """What a policy can ask and do. Its launch-wide numbers are those of DeviceArgs."""
 
     profile: Profile
@@ -22,66 +45,144 @@ class Thread(ABC):
     cpumask: Cell
     """The manager's mask of the CPUs that threads have arrived on."""
 
+    def __init__(self, context: ThreadContext, report: ThreadReport) -> None:
+        self._context = context
+        self._report = report
+        self._manager = context.header.manager
+        self._program = Program(context.header.memory, context.launch.program)
+        self._ring = Ring(self._program, context.profile.runtime)
+        self._slot: DevStartArgs | None = None
+        args = self._program.args
+        self.profile = context.profile
+        self.threads, self.schedulers, self.max_aicpu = args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num
+        self.cpumask = self._manager.cpumask
+
     # For choosing an index.
 
-    @abstractmethod
     def cpu(self) -> int:
         """Return what sched_getcpu() would. In host simulation each call invents the next id instead."""
+        if self.profile.allocation.device_mode:
+            return self._context.device_cpu(self._report)
+        self._report.cpu = self._manager.sim_cpu_id.fetch_add(1) + 1
+        return self._report.cpu
 
     @property
-    @abstractmethod
     def thread_idx(self) -> Cell:
         """The round's own counter, which ctrl zeroes. It exists once the ring has been waited for."""
+        return self._round().thread_idx
 
-    @abstractmethod
     def wait_until(self, holds: Callable[..., object], *cells: Cell, timeout: int = NEVER) -> bool:
         """Wait until `holds` accepts the cells' values. Return False after `timeout` nanoseconds."""
+        return self._context.actor.wait_until(holds, *cells, why=Wait.ALLOCATION, timeout=timeout)
 
-    @abstractmethod
     def require(self, holds: Callable[..., object], *cells: Cell, timeout: int | None = None) -> None:
         """Wait as `wait_until` does, but fail the thread with THREAD_CPU_ALLOC_FAILED if the time runs out."""
+        limit = self.profile.timeouts.allocation if timeout is None else timeout
+        self._context.require(holds, *cells, why=Wait.ALLOCATION, timeout=limit)
 
-    @abstractmethod
     def fail(self, reason: str, code: LogCode = LogCode.THREAD_CPU_ALLOC_FAILED) -> NoReturn:
         """Log the reason, and return DEVICE_MACHINE_ERROR from the launch without counting as an exit."""
+        raise self._context.refuse("AllocThreadIdx", code, f"#sche.thread.init: {reason}")
 
-    @abstractmethod
     def shrink(self, schedulers: int) -> None:
         """Divide the cores among fewer schedulers. Every scheduler must say the same number."""
+        if not 1 <= schedulers <= self.schedulers:
+            raise ValueError(f"cannot shrink {self.schedulers} schedulers to {schedulers}")
+        self.schedulers = schedulers
 
-    @abstractmethod
     def tell_ctrl(self) -> None:
         """Publish the shrunken number, so that ctrl stops filling the dropped schedulers' queues."""
+        if self.schedulers < self._program.args.sche_cpu_num:
+            self._round().serving.store(self.schedulers)
 
-    @abstractmethod
     def wait_for_ctrl(self, timeout: int) -> bool:
         """Return whether ctrl has started a round that the schedulers have not finished."""
+        return self.wait_until(bool, self._manager.ctrl_rounds, timeout=timeout)
 
     # The steps around that choice, for policies that order them their own way.
 
-    @abstractmethod
     def wait_for_ring(self) -> None:
         """Wait for ctrl to put a round in the ring (ScheWait), and take its block dim (ReCalcDevArgsAicoreNum)."""
+        context, head = self._context, self._ring.head
+        timeout = self.profile.timeouts.ring
+        context.require(bool, self._program.ring_inited, why=Wait.RING_INIT, timeout=timeout)
+        context.require(operator.ne, head.pending, head.finished, why=Wait.RING_DATA, timeout=timeout)
+        self._slot = self._ring.current()
+        if context.launch.ctrl_block_num not in (0, self._program.args.nr_valid_aic):
+            self._program.args.nr_valid_aic = context.launch.ctrl_block_num
+            context.info("ReCalcDevArgsAicoreNum", f"nrValidAic is now {context.launch.ctrl_block_num}")
 
-    @abstractmethod
     def init(self) -> None:
         """Set the schedulers up, unless that is done (RunSchInit, and DeviceSchedMachine::init).
 
         Two threads can both find the flag clear, as upstream's can.
         """
+        if not self._manager.init_sche.load():
+            if self.profile.runtime.fair:
+                for scheduler in range(self.schedulers):
+                    self._manager.idle[scheduler].aic.store(0)
+                    self._manager.idle[scheduler].aiv.store(0)
+            self._manager.init_sche.store(1)
+        self._context.mark(Point.BEGIN)
 
-    @abstractmethod
     def count_finished(self) -> bool:
         """Return whether this is the last working scheduler to leave (ScheSync)."""
+        return self._round().finished.fetch_add(1) + 1 == self.schedulers
 
-    @abstractmethod
     def count_exit(self) -> bool:
         """Return whether this is the last of all N threads to leave."""
+        return self._manager.exit_count.fetch_add(1) + 1 == self.threads
 
-    @abstractmethod
     def release_ring(self) -> None:
         """Give the round's slot back to ctrl (RunSchPost, and ReleaseRuntimeDataRingBuffer)."""
+        self._context.count_in_ring(-1)
+        self._ring.release()
+        self._manager.ctrl_rounds.fetch_add(-1)
+        self._context.info("RunSchPost", "ring slot released")
 
-    @abstractmethod
     def deinit(self) -> None:
         """Clear the manager for the next round (RunSchDeInit), and call the policy's `reset`."""
+        manager = self._manager
+        manager.cpumask.store(0)
+        manager.exit_count.store(0)
+        self._context.reset_policy()
+        manager.init_sche.store(0)
+        if not self.profile.allocation.device_mode:
+            manager.sim_cpu_id.store(0)
+
+    def _round(self) -> DevStartArgs:
+        if self._slot is None:
+            raise RuntimeError("the round's ring slot is not known before wait_for_ring()")
+        return self._slot
+
+
+def context_of(thread: Thread) -> Any:
+    """Return the runtime's own Context that it was made with."""
+    return thread._context
+
+
+def report_of(thread: Thread) -> ThreadReport:
+    return thread._report
+
+
+def program_of(thread: Thread) -> Program:
+    return thread._program
+
+
+def slot_of(thread: Thread) -> DevStartArgs:
+    return thread._round()
+
+
+def shape_of(thread: Thread) -> Shape:
+    """Return the launch's shape, as the thread has it by now."""
+    block_dim = thread._program.args.nr_valid_aic
+    return Shape(block_dim, thread.schedulers, thread.threads, thread.max_aicpu)
+
+
+def has_waited_for_ring(thread: Thread) -> bool:
+    return thread._slot is not None
+
+
+def state_of(thread: Thread) -> dict[str, object]:
+    """Return the thread's attributes, a policy's own included, with the ring slot as its address."""
+    return vars(thread) | {"_slot": thread._slot and thread._slot.address}

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from devemu.shipping.program import Program
+from devemu.shipping.program import ProgramCopy
 from devemu.shipping.sources import is_emulators_class, is_python_class
 
 _UNCHANGING = {tuple, str, bytes, int, float, slice, frozenset, types.CodeType, types.BuiltinFunctionType}
@@ -69,7 +69,7 @@ class _References:
 class Baseline:
     """A look after every leaf costs as much as there is to look at, so most of a large program is looked at once."""
 
-    def __init__(self, program: Program, calls: object, leaves: int) -> None:
+    def __init__(self, program: ProgramCopy, calls: object, leaves: int) -> None:
         by_type: dict[type, list[Any]] = defaultdict(list)
         for each in program.objects:
             if type(each) not in _UNCHANGING and each is not calls:
@@ -142,7 +142,7 @@ def _holders_of_definition(definition: Any) -> list[object]:
     return [vars(definition), definition] if has_defaults else [vars(definition)]
 
 
-def _holders(kind: type, objects: list[Any], program: Program) -> Iterable[object]:
+def _holders(kind: type, objects: list[Any], program: ProgramCopy) -> Iterable[object]:
     """Return the objects of one type that a leaf can change, by changing what they refer to."""
     if kind in _CONTAINERS:
         return objects
@@ -218,9 +218,11 @@ def _restore_slot(slot: Any, owner: object, value: object) -> None:
         slot.__set__(owner, value)
 
 
-def _values(kind: Any, objects: list[Any], program: Program) -> Iterator[_Value]:
-    chance, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
-    generators = (chance.BitGenerator, chance.RandomState, chance.SeedSequence) if chance else ()
+def _values(kind: Any, objects: list[Any], program: ProgramCopy) -> Iterator[_Value]:
+    numpy_random, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    generators = (
+        (numpy_random.BitGenerator, numpy_random.RandomState, numpy_random.SeedSequence) if numpy_random else ()
+    )
     if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
         yield from (_Value(each.getstate, partial(each.setstate, each.getstate())) for each in objects)
     elif issubclass(kind, generators):

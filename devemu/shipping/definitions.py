@@ -49,7 +49,7 @@ _BY_IDENTITY: dict[int, Reduction] = {
 }
 
 
-class Step:
+class Deferred:
     """Pickles as a call, which is made as soon as its arguments are there."""
 
     def __init__(self, function: Callable[..., object], *arguments: object) -> None:
@@ -59,7 +59,7 @@ class Step:
         return self._call
 
 
-def built(make: Callable[..., object], arguments: tuple[object, ...], *steps: Step) -> Reduction:
+def built(make: Callable[..., object], arguments: tuple[object, ...], *steps: Deferred) -> Reduction:
     """The steps may refer to what is being built, and the arguments may not."""
     return make, arguments, steps, None, None, program.first
 
@@ -91,7 +91,7 @@ def _reduce_cell(cell: types.CellType) -> Reduction:
     return program.new_cell, (), contents, None, None, program.set_attributes
 
 
-def reduce_function(function: types.FunctionType, module: object, *steps: Step) -> Reduction:
+def reduce_function(function: types.FunctionType, module: object, *steps: Deferred) -> Reduction:
     """`module` pickles as the module whose globals it has."""
     names = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
     attributes = [(name, getattr(function, name)) for name in names]
@@ -100,7 +100,7 @@ def reduce_function(function: types.FunctionType, module: object, *steps: Step) 
     return built(
         program.new_function,
         (function.__code__, module, function.__closure__ or ()),
-        Step(program.set_attributes, function, (*attributes, *vars(function).items())),
+        Deferred(program.set_attributes, function, (*attributes, *vars(function).items())),
         *steps,
     )
 
@@ -120,7 +120,7 @@ def _registered(interface: type) -> list[type]:
     return [each for each in classes if each is not None]
 
 
-def reduce_class(cls: type, *first_steps: Step) -> Reduction:
+def reduce_class(cls: type, *first_steps: Deferred) -> Reduction:
     own, attributes = vars(cls), class_attributes(cls)
     header = {name: own[name] for name in _MADE_WITH_CLASS if name in own} | {"__qualname__": cls.__qualname__}
     for name in ("__dict__", *(["__orig_bases__"] if typing.Generic in cls.__bases__ else [])):
@@ -130,11 +130,11 @@ def reduce_class(cls: type, *first_steps: Step) -> Reduction:
         attributes["__annotations__"] = _annotations(cls)
     # Methods go first, since rebuilding an instance among the other attributes may call them.
     ordered = sorted(attributes.items(), key=lambda item: not hasattr(type(item[1]), "__get__"))
-    steps = [Step(program.set_class_attribute, cls, name, value) for name, value in ordered]
+    steps = [Deferred(program.set_class_attribute, cls, name, value) for name, value in ordered]
     if isinstance(cls, abc.ABCMeta):
-        steps += [Step(abc.ABCMeta.register, cls, each) for each in _registered(cls)]
+        steps += [Deferred(abc.ABCMeta.register, cls, each) for each in _registered(cls)]
     interfaces = (each for each in _STANDARD_INTERFACES if any(known is cls for known in _registered(each)))
-    steps += [Step(abc.ABCMeta.register, each, cls) for each in interfaces]
+    steps += [Deferred(abc.ABCMeta.register, each, cls) for each in interfaces]
     bases = () if typing.is_typeddict(cls) else cls.__bases__
     return built(program.new_class, (type(cls), cls.__name__, bases, tuple(header.items())), *first_steps, *steps)
 

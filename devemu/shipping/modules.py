@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from devemu.shipping.program import Program
+from devemu.shipping.program import ProgramCopy
 from devemu.shipping.sources import is_users, namespace_of
 
 Undo = list[Callable[[], object]]
@@ -52,7 +52,7 @@ def _redirecting(kind: Any) -> type:
 class Modules:
     """It is also a finder on sys.meta_path that finds nothing, to learn what leaves import."""
 
-    def __init__(self, program: Program, has_other_threads: bool) -> None:
+    def __init__(self, program: ProgramCopy, has_other_threads: bool) -> None:
         self._has_other_threads = has_other_threads
         self._program = program
         self._asked_for: list[str] = []

@@ -23,9 +23,9 @@ import numpy as np
 from devemu.shipping import definitions, program
 from devemu.shipping.arrays import ArrayPacker
 from devemu.shipping.caches import CacheCopy, CachedFunction, cached_entries
-from devemu.shipping.definitions import Reduction, Step, built
+from devemu.shipping.definitions import Deferred, Reduction, built
+from devemu.shipping.names import UsedNames, names_used_by
 from devemu.shipping.program import Attributes
-from devemu.shipping.reach import Reach, reach_of
 from devemu.shipping.sources import (
     can_run_again,
     is_found_by_name,
@@ -113,7 +113,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if kind is Step or kind is _Namespace:
+        if kind is Deferred or kind is _Namespace:
             return NotImplemented
         if self._survey.renewed or self._survey.places:
             if id(value) in self._survey.renewed:
@@ -144,18 +144,18 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
                 self._wanted_whole += (namespace_of(sys.modules[name]) for name in packages if name in sys.modules)
         return self._namespaces[id(values)]
 
-    def _set_globals(self, namespace: _Namespace, names: Iterable[str], are_needed: bool) -> list[Step]:
+    def _set_globals(self, namespace: _Namespace, names: Iterable[str], are_needed: bool) -> list[Deferred]:
         """What is needed, and can be neither copied nor made again, is left in: its error is the refusal."""
         left_out = () if are_needed and not namespace.file else namespace.uncopyable
         sent = (name for name in names if name in namespace.values and name not in left_out)
-        return [Step(program.set_globals, namespace, ((name, namespace.values[name]),)) for name in sent]
+        return [Deferred(program.set_globals, namespace, ((name, namespace.values[name]),)) for name in sent]
 
     def _reduce_module(self, module: types.ModuleType) -> Reduction:
         if _is_installed(module):
             return import_module, (module.__name__,)
         return built(program.first, (self._namespace(namespace_of(module)),), *self._whole(namespace_of(module)))
 
-    def _whole(self, values: dict[str, Any]) -> list[Step]:
+    def _whole(self, values: dict[str, Any]) -> list[Deferred]:
         namespace = self._namespace(values)
         if namespace.is_whole:
             return []
@@ -176,7 +176,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return program.stand_in, (self._survey.places[id(cls)][1],)
         return definitions.reduce_class(cls, *self._own_name(namespace, cls))
 
-    def _own_name(self, namespace: _Namespace, value: Any) -> list[Step]:
+    def _own_name(self, namespace: _Namespace, value: Any) -> list[Deferred]:
         """Put it into its module under its own name, so that a leaf can pickle it in turn."""
         is_there = namespace.values.get(value.__name__) is value
         return self._set_globals(namespace, [value.__name__] if is_there else [], are_needed=False)
@@ -189,30 +189,30 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         if has_module and not is_own:  # made by a library, as a decorator's wrapper is
             return definitions.reduce_function(function, home)
-        namespace, reach = self._namespace(function.__globals__), reach_of(function.__code__)
-        self._follow(function, reach)
-        steps = self._own_name(namespace, function) + self._set_globals(namespace, reach.globals, self._in_payload)
+        namespace, used = self._namespace(function.__globals__), names_used_by(function.__code__)
+        self._follow(function, used)
+        steps = self._own_name(namespace, function) + self._set_globals(namespace, used.globals, self._in_payload)
         return definitions.reduce_function(function, namespace, *steps)
 
     def _reduce_cached(self, function: Any) -> Reduction:
-        copy = Step(program.new_cache, *map(function.cache_parameters().get, ("maxsize", "typed")))
+        copy = Deferred(program.new_cache, *map(function.cache_parameters().get, ("maxsize", "typed")))
         attributes = tuple(
             item for item in vars(function).items() if item[0] not in ("cache_parameters", "__annotate__")
         )
         entries = tuple(cached_entries(function))
         if self._may_leave_out:  # the device works the others out again
             entries = tuple(filter(self._survey.can_copy, entries))
-        fill = Step(program.when_loaded, CacheCopy.fill, copy, entries)
-        return built(operator.attrgetter("cached"), (copy,), Step(CacheCopy.wrap, copy, attributes), fill)
+        fill = Deferred(program.when_loaded, CacheCopy.fill, copy, entries)
+        return built(operator.attrgetter("cached"), (copy,), Deferred(CacheCopy.wrap, copy, attributes), fill)
 
-    def _follow(self, function: types.FunctionType, reach: Reach) -> None:
+    def _follow(self, function: types.FunctionType, used: UsedNames) -> None:
         """Note what the function can reach besides its globals."""
         names = function.__globals__
-        self._words |= reach.words
-        self._reshapes_arrays |= reach.reshapes_arrays
-        held = [*map(names.get, reach.globals), *definitions.cell_values(function).values(), builtins]
-        sees_any_module = reach.sees_any_module
-        for name in _imported_names(reach, names.get("__package__")):
+        self._words |= used.words
+        self._reshapes_arrays |= used.reshapes_arrays
+        held = [*map(names.get, used.globals), *definitions.cell_values(function).values(), builtins]
+        sees_any_module = used.sees_any_module
+        for name in _imported_names(used, names.get("__package__")):
             if name not in sys.modules:
                 sees_any_module = sees_any_module or _is_unimported_users(name)
             elif _is_installed(sys.modules[name]):
@@ -220,15 +220,15 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             elif namespace_of(sys.modules[name]).get("__name__") == name:
                 self._wanted_whole.append(namespace_of(sys.modules[name]))
             elif self._survey.can_copy(sys.modules[name]):  # an alias, or a mock
-                self._extras.append(Step(program.register, name, sys.modules[name]))
-        if reach.sees_whole_module:
+                self._extras.append(Deferred(program.register, name, sys.modules[name]))
+        if used.sees_whole_module:
             self._wanted_whole.append(names)
         if sees_any_module:
             for name, module in sys.modules.copy().items():
-                if can_run_again(namespace_of(module)) or (name in reach.words and is_users(module)):
+                if can_run_again(namespace_of(module)) or (name in used.words and is_users(module)):
                     self._wanted_whole.append(namespace_of(module))
         for value in held:
-            self._mention(value, reach.words)
+            self._mention(value, used.words)
 
     def _mention(self, owner: Any, words: frozenset[str]) -> None:
         """Note which attributes of an installed module or class the code may name."""
@@ -259,9 +259,9 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         mentions, self._unsent_mentions = self._unsent_mentions, defaultdict(set)
         for owner, words in mentions.items():
             if not isinstance(owner, type):
-                extras.append(Step(program.mention, owner, tuple(words), self._patches(owner, words)))
+                extras.append(Deferred(program.mention, owner, tuple(words), self._patches(owner, words)))
             elif patches := self._patches(owner, words):
-                extras.append(Step(program.patch_class, owner, patches))
+                extras.append(Deferred(program.patch_class, owner, patches))
         return tuple(extras)
 
     def _patches(self, owner: Any, words: set[str]) -> Attributes:
@@ -284,9 +284,9 @@ def _is_installed(module: Any) -> bool:
     return isinstance(name, str) and name in sys.modules and not is_by_value
 
 
-def _imported_names(reach: Reach, package: str | None) -> Iterable[str]:
+def _imported_names(used: UsedNames, package: str | None) -> Iterable[str]:
     """Yield the modules' full names, and those of the packages that they are in."""
-    for name in reach.imports:
+    for name in used.imports:
         with suppress(ImportError):
             parts = importlib.util.resolve_name(name, package).split(".")
             yield from (".".join(parts[: end + 1]) for end in range(len(parts)))

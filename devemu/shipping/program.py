@@ -32,7 +32,7 @@ Attributes = tuple[tuple[str, Any], ...]
 _CLASS_HOOKS = {"__init_subclass__"}
 _METACLASS_HOOKS = {*_CLASS_HOOKS, "__new__", "__init__", "__prepare__", "mro"}
 
-_loading: ContextVar["Program"] = ContextVar("loading")
+_loading: ContextVar["ProgramCopy"] = ContextVar("loading")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Place:
         return value
 
 
-class Program:
+class ProgramCopy:
     def __init__(self, shipment: memoryview) -> None:
         label_size, pickles_size = SIZES.unpack_from(shipment)
         start = SIZES.size + label_size
@@ -180,7 +180,7 @@ class _LeftBehind(dict[str, Any]):
     It holds the builtins too, so that it can take their place: a function looks there for a global that it misses.
     """
 
-    def __init__(self, program: Program, module: str, file: str | None, names: tuple[str, ...]) -> None:
+    def __init__(self, program: ProgramCopy, module: str, file: str | None, names: tuple[str, ...]) -> None:
         self._program = program
         self._module, self._file = module, file
         self.kinds: dict[str, str | None] = dict.fromkeys(names)
@@ -228,7 +228,7 @@ class Unavailable:
 
 def load_payload(memory: Memory | None, shipment: bytes) -> Any:
     """Load a shipment in a fresh interpreter that has this one job, and so needs no sandbox."""
-    program = Program(memoryview(shipment))
+    program = ProgramCopy(memoryview(shipment))
     sys.path[:0] = [entry for entry in program.label.surroundings.search_path if entry not in sys.path]
     return program.load(memory)
 

@@ -28,7 +28,7 @@ from devemu.shipping.arrays import describe_array
 from devemu.shipping.baseline import Baseline
 from devemu.shipping.leftovers import has_children, stop_threads
 from devemu.shipping.modules import Modules, Undo, running_modules
-from devemu.shipping.program import Program
+from devemu.shipping.program import ProgramCopy
 from devemu.shipping.sources import namespace_of
 from devemu.shipping.surroundings import Surroundings
 
@@ -49,7 +49,7 @@ class LostWrite:
     arrays: list[str]
 
 
-class Premises:
+class LeafProcess:
     """What an engine does about the process that the leaves run in."""
 
     is_callers = True
@@ -73,7 +73,7 @@ class Premises:
 
 class Sandbox:
     def __init__(self, memory: Memory) -> None:
-        self.premises = Premises()
+        self.process = LeafProcess()
         self._memory = memory
         self._pid = os.getpid()
         self._undo: Undo = []
@@ -90,7 +90,7 @@ class Sandbox:
         """`cores` gives the numbers of all the cores of the launch."""
         if serial != self._serial:
             self._serial, self._pid = serial, os.getpid()
-            self.cores = self._cores_left = sum(map(self.premises.has_core, cores()))
+            self.cores = self._cores_left = sum(map(self.process.has_core, cores()))
 
     def leave(self) -> bool:
         """Return whether this was the last of the process's cores, which must then `close`."""
@@ -99,13 +99,13 @@ class Sandbox:
 
     def has_helpers(self) -> bool:
         """Return whether there may be threads or processes that another worker's leaves still rely on."""
-        return not self.premises.is_callers and (threading.active_count() > 1 or has_children())
+        return not self.process.is_callers and (threading.active_count() > 1 or has_children())
 
     def calls(self, address: int, size: int) -> Any:
         if self._copy is None or self._copy.address != address or self._copy.calls is None:
             self._drop_copy()
-            program = Program(self._memory.bytes[address : address + size])
-            copy = self._copy = _Copy(program, address, Modules(program, self.premises.is_callers))
+            program = ProgramCopy(self._memory.bytes[address : address + size])
+            copy = self._copy = _Copy(program, address, Modules(program, self.process.is_callers))
             self.resume()
             context = copy_context()
             context.run(running_modules.set, copy.modules)
@@ -139,13 +139,13 @@ class Sandbox:
         if not self.leaves_running:  # a kernel that waits for another core is still using the copy
             if lost := copy.restore(self._surround(copy.surroundings)):
                 self.lost_writes.append(lost)
-            self.premises.after_leaf()
+            self.process.after_leaf()
 
     def resume(self) -> None:
         if copy := self._copy:
             self._undo.append(partial(self._surround, Surroundings.now()))
             self._surround(copy.surroundings)
-            self.premises.prepare(self._undo)
+            self.process.prepare(self._undo)
             copy.modules.watch_imports(self._undo)
             copy.modules.show(self._undo)
 
@@ -159,11 +159,11 @@ class Sandbox:
         self._drop_copy()
         stopped, self._stopped_threads = self._stopped_threads, 0
         self._serial = self.leaves_running = 0
-        self.premises.launch_ended(stopped)
+        self.process.launch_ended(stopped)
 
     def _surround(self, surroundings: Surroundings) -> bool:
         if has_changed := surroundings.apply():
-            self.premises.environment_changed()
+            self.process.environment_changed()
         return has_changed
 
     def _drop_copy(self) -> None:
@@ -181,7 +181,7 @@ class Sandbox:
 class _Copy:
     """The program of one device task."""
 
-    def __init__(self, program: Program, address: int, modules: Modules) -> None:
+    def __init__(self, program: ProgramCopy, address: int, modules: Modules) -> None:
         self.program = program
         self.address = address
         self.surroundings = program.label.surroundings

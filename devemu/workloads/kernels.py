@@ -17,6 +17,7 @@ from devemu.workloads.syncall_kernel import SLOT, all_blocks_meet
 
 
 def syncall(device: Device, barrier: bool = True) -> KernelRun:
+    """Launch the barrier's test on every vector core, as LaunchSyncAll does, and judge it."""
     blocks = device.profile.cores.aiv
     verdicts, flags = (device.tensor(np.zeros(blocks * SLOT, np.int32)) for _ in range(2))
     result = device.launch(all_blocks_meet, device.ffts_address, verdicts, flags, blocks, barrier, blocks=blocks)

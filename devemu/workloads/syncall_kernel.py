@@ -8,6 +8,7 @@ _FLAG_AT, _SEEN_AT, _VERDICT_AT = 0x0, 0x1000, 0x2000
 
 
 def publish(slot: asc.GlobalAddress, value: int, ub_address: int) -> None:
+    """Put a value into a slot of GM by way of UB, as StoreInt32Line does."""
     staged = asc.LocalTensor(asc.int32, asc.TPosition.VECOUT, ub_address, SLOT)
     staged.set_value(0, value)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
@@ -19,6 +20,7 @@ def publish(slot: asc.GlobalAddress, value: int, ub_address: int) -> None:
 def all_blocks_meet(
     ffts: int, verdicts: asc.GlobalAddress, flags: asc.GlobalAddress, blocks: int, barrier: bool
 ) -> None:
+    """Check that each block sees every other's flag after the barrier, as RunSyncAll_mix_aiv does."""
     asc.set_ffts_base_addr(ffts)
     me = asc.block_idx()
     publish(flags + me * SLOT, me + 1, _FLAG_AT)

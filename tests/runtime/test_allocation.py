@@ -1,6 +1,8 @@
 import pytest
 from support import failure, indices, kinds, statuses, vectors, wide
 
+import devemu
+
 CASES = vectors("alloc_outcomes")["cases"]
 
 
@@ -74,3 +76,15 @@ def test_an_invalid_run_mode_has_its_own_code(boot):
     error = failure(boot(settings={"launch.sche_run_mode": 0}), wide(1))
     assert kinds(error) == ["kernel-error"]
     assert statuses(error.result) == [107000] * 5
+
+
+@pytest.mark.devemu("dav2201", engine=["sim"])
+def test_a_policys_tests_can_patch_or_subclass_the_thread(device, monkeypatch):
+    class Fake(devemu.Thread):
+        def __init__(self):
+            self.schedulers = 3
+
+    (fake := Fake()).shrink(2)
+    assert fake.schedulers == 2
+    monkeypatch.setattr(devemu.Thread, "cpu", lambda self: 0)
+    assert kinds(failure(device, wide(1)))[0] == "missing-scheduler"

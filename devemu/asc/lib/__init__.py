@@ -1,1 +1,1 @@
-"""pyasc's host libraries."""
+"""These are pyasc's host libraries: `host` works out tilings, and `runtime` answers for the device."""

@@ -1,3 +1,3 @@
-"""pyasc's run-time settings."""
+"""pyasc keeps its run-time settings here, in `config`."""
 
 from devemu.asc.runtime import config as config

@@ -89,7 +89,7 @@ class _Supervisor:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for descriptor in (self._connection.fileno(), self._woken, self._waker):
                 os.close(descriptor)
-            run_member(self._system, self._memory.board, self._descriptor, plan, os.getpgrp())
+            run_member(self._system, self._memory.native, self._descriptor, plan, os.getpgrp())
         except BaseException as error:
             if limit_behind(error):
                 os._exit(_MET_A_LIMIT)
@@ -110,14 +110,14 @@ class _Supervisor:
         if state.wants_replacing:
             state.wants_replacing = 0
             for actor in plan.actors:  # the old process may have taken their rings
-                self._memory.board.ring(actor)
+                self._memory.native.ring(actor)
             with suppress(HostLimitError):
                 self._start([plan])
                 return
         state.exit_code = exit_code
         self.end_members()
         state.ended.store(1)
-        self._memory.board.ring(HOST)
+        self._memory.native.ring(HOST)
 
     def end_members(self) -> None:
         """End them, and all that their leaves have started."""

@@ -43,7 +43,7 @@ class ProcessEngine(Engine):
         descriptor, mapping = map_new_memory(Regions.of(configuration.profile).end)
         self._file = io.FileIO(descriptor)  # unlike a number, it can be closed twice
         memory = SharedMemory(mapping)
-        self._board = memory.board
+        self._native = memory.native
         self.system = System(memory, configuration)
         self._boot: BootLink | None = None
         self._plans: list[ProcessPlan] = []
@@ -63,8 +63,8 @@ class ProcessEngine(Engine):
             self._plans.append(plan)
             for actor in plan.actors:
                 self._homes[actor] = plan
-                self._board.seat(actor, plan.number)
-                self._board.ring(actor)
+                self._native.seat(actor, plan.number)
+                self._native.ring(actor)
         try:
             self._boot.ask(plans, _BOOT_SECONDS if is_new else self._patience)
         except ConnectionError:
@@ -76,14 +76,14 @@ class ProcessEngine(Engine):
         remaining.subscribe(HOST)
         try:
             while remaining.load():
-                if not hold_clock and self._board.quiet() and remaining.load() and not self.death():
+                if not hold_clock and self._native.quiet() and remaining.load() and not self.death():
                     if not self._advance_clock():
                         # A process that has just been killed in its sleep looks like one that waits.
                         return Stop.DIED if self._has_lost_a_process() else Stop.STUCK
                 elif self._ended_members():
                     return Stop.DIED
                 else:
-                    was_rung = self._board.take(HOST, max(0, min(deadline - time.monotonic(), CHECK_SECONDS)))
+                    was_rung = self._native.take(HOST, max(0, min(deadline - time.monotonic(), CHECK_SECONDS)))
                     if not was_rung and self.death():
                         return Stop.DIED
                 if time.monotonic() > deadline and remaining.load():
@@ -172,5 +172,5 @@ class ProcessEngine(Engine):
         header.clock = max(header.clock, earliest)
         for actor in (waiting & (deadlines <= header.clock)).nonzero()[0].tolist():
             deadlines[actor] = NEVER  # spent, even if its process has trapped and cannot answer
-            self._board.ring(actor)
+            self._native.ring(actor)
         return True

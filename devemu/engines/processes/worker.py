@@ -9,13 +9,13 @@ from contextlib import suppress
 import _devemu
 
 from devemu.engines.processes.boot_link import ONE_THREAD
-from devemu.engines.settings import KeptPremises, signal_handlers
+from devemu.engines.settings import RestoredProcess, signal_handlers
 from devemu.machine.actors import FIRST_CORE
 from devemu.shipping.leftovers import end_descendants
 from devemu.shipping.modules import Undo
 
 
-class WorkerPremises(KeptPremises):
+class WorkerProcess(RestoredProcess):
     is_callers = False
 
     def __init__(self, actors: tuple[int, ...]) -> None:

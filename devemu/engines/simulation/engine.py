@@ -16,9 +16,9 @@ from greenlet import getcurrent, greenlet
 from devemu.aicore.block import running_block
 from devemu.engines.base import Death, Engine, Seat, Stop
 from devemu.engines.shared_memory import map_new_memory
+from devemu.engines.simulation.caller import CallersProcess
 from devemu.engines.simulation.guard import Overdue, Watchdog, abandon
 from devemu.engines.simulation.memory import SimulatedMemory
-from devemu.engines.simulation.premises import CallersPremises
 from devemu.findings import InputError
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD
 from devemu.machine.interface import NEVER, Actor, Cell, Halted
@@ -54,7 +54,7 @@ class SimulationEngine(Engine):
         self.system = System(self._memory, configuration)
         self._fresh_strategy, self._strategy = strategy, copy.deepcopy(strategy)
         self._sandbox = self.system.sandbox
-        self._sandbox.premises = CallersPremises()
+        self._sandbox.process = CallersProcess()
         self._thread = threading.current_thread()
         self._threads = self._threads_started = 0
         self._greenlets: dict[int, greenlet] = {}

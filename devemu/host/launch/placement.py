@@ -20,25 +20,25 @@ _LATEST_START = 200_000
 class DeviceOs:
     """Draws where threads land and when they start."""
 
-    def __init__(self, profile: Profile, habit: PlacementName, seed: int) -> None:
-        if habit not in get_args(PlacementName):
-            raise InputError(f"placement must be 'fixed', 'random' or 'late', not {habit!r}")
+    def __init__(self, profile: Profile, name: PlacementName, seed: int) -> None:
+        if name not in get_args(PlacementName):
+            raise InputError(f"placement must be 'fixed', 'random' or 'late', not {name!r}")
         self._pool = profile.aicpu.cpus
-        self._habit = habit
-        self._chance = random.Random(seed)
+        self._name = name
+        self._random = random.Random(seed)
 
     def land(self, placement: Placement) -> Placement:
         """Choose distinct CPUs while they last. ctrl takes one of those that are left."""
-        if self._habit == "fixed":
+        if self._name == "fixed":
             return placement
         threads = placement.shape.threads
-        cpus = self._chance.sample(self._pool, min(threads, len(self._pool)))
-        return replace(placement, cpus=(*cpus, *self._chance.choices(self._pool, k=threads - len(cpus))))
+        cpus = self._random.sample(self._pool, min(threads, len(self._pool)))
+        return replace(placement, cpus=(*cpus, *self._random.choices(self._pool, k=threads - len(cpus))))
 
     def delays(self, threads: int) -> list[int]:
         """Return how late each thread starts, in nanoseconds."""
-        is_late = [self._habit == "late" and self._chance.random() < 0.25 for _ in range(threads)]
-        return [self._chance.randrange(_LATEST_START) if late else 0 for late in is_late]
+        is_late = [self._name == "late" and self._random.random() < 0.25 for _ in range(threads)]
+        return [self._random.randrange(_LATEST_START) if late else 0 for late in is_late]
 
 
 def place(

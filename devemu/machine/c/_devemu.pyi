@@ -6,7 +6,7 @@ BOARD_SIZE: int
 MAX_ACTORS: int
 MAX_PROCESSES: int
 
-class Block:
+class Mapping:
     """Atomics and doorbells over a mapping whose first BOARD_SIZE bytes are the board."""
 
     def __init__(self, mapping: mmap, /) -> None: ...

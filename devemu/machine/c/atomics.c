@@ -3,17 +3,17 @@
 
 typedef struct {
     PyObject_HEAD
-    Block *block; /* keeps the memory mapped */
+    Mapping *mapping; /* keeps the memory mapped */
     void *start;
     Py_ssize_t length;
 } View;
 
-static PyObject *new_view(PyTypeObject *type, Block *block, Py_ssize_t address, Py_ssize_t words)
+static PyObject *new_view(PyTypeObject *type, Mapping *mapping, Py_ssize_t address, Py_ssize_t words)
 {
-    void *start = block_span(block, address, words);
+    void *start = mapping_span(mapping, address, words);
     View *view = start ? PyObject_New(View, type) : NULL;
     if (view) {
-        view->block = (Block *)Py_NewRef(block);
+        view->mapping = (Mapping *)Py_NewRef(mapping);
         view->start = start;
         view->length = words;
     }
@@ -22,7 +22,7 @@ static PyObject *new_view(PyTypeObject *type, Block *block, Py_ssize_t address, 
 
 static void view_dealloc(View *view)
 {
-    Py_DECREF(view->block);
+    Py_DECREF(view->mapping);
     PyObject_Free(view);
 }
 
@@ -48,7 +48,7 @@ static void ring_subscribers(View *view)
 {
     for (unsigned word = 0; word < ACTOR_WORDS; word++)
         for (uint64_t bits = CELL(view)->subscribers[word]; bits; bits &= bits - 1)
-            ring(board_of(view->block), word * 64 + __builtin_ctzll(bits));
+            ring(board_of(view->mapping), word * 64 + __builtin_ctzll(bits));
 }
 
 static PyObject *cell_load(View *view, PyObject *unused) { return PyLong_FromLongLong(CELL(view)->value); }
@@ -176,18 +176,18 @@ PyTypeObject CountersType = {
     },
 };
 
-PyObject *block_cell(Block *block, PyObject *args)
+PyObject *mapping_cell(Mapping *mapping, PyObject *args)
 {
     Py_ssize_t address;
     if (!PyArg_ParseTuple(args, "n", &address))
         return NULL;
-    return new_view(&CellType, block, address, sizeof(struct cell) / sizeof(int64_t));
+    return new_view(&CellType, mapping, address, sizeof(struct cell) / sizeof(int64_t));
 }
 
-PyObject *block_counters(Block *block, PyObject *args)
+PyObject *mapping_counters(Mapping *mapping, PyObject *args)
 {
     Py_ssize_t address, length;
     if (!PyArg_ParseTuple(args, "nn", &address, &length))
         return NULL;
-    return new_view(&CountersType, block, address, length);
+    return new_view(&CountersType, mapping, address, length);
 }

@@ -39,17 +39,17 @@ struct board {
 typedef struct {
     PyObject_HEAD
     Py_buffer buffer;
-} Block;
+} Mapping;
 
-static inline struct board *board_of(Block *block) { return block->buffer.buf; }
+static inline struct board *board_of(Mapping *mapping) { return mapping->buffer.buf; }
 
-/* block.c */
-void *block_span(Block *block, Py_ssize_t address, Py_ssize_t words);
+/* mapping.c */
+void *mapping_span(Mapping *mapping, Py_ssize_t address, Py_ssize_t words);
 
 /* atomics.c */
 extern PyTypeObject CellType, CountersType;
-PyObject *block_cell(Block *block, PyObject *args);
-PyObject *block_counters(Block *block, PyObject *args);
+PyObject *mapping_cell(Mapping *mapping, PyObject *args);
+PyObject *mapping_counters(Mapping *mapping, PyObject *args);
 
 /* doorbells.c; all async-signal-safe */
 int futex_wait(_Atomic uint32_t *word, uint32_t seen, double seconds);
@@ -61,6 +61,6 @@ int is_rung(struct board *board, unsigned process);
 int is_quiet(struct board *board);
 
 /* signals.c */
-PyObject *block_catch_signals(Block *block, PyObject *args);
+PyObject *mapping_catch_signals(Mapping *mapping, PyObject *args);
 PyObject *die_with_parent(PyObject *module, PyObject *unused);
 PyObject *adopt_orphans(PyObject *module, PyObject *wanted);

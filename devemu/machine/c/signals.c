@@ -57,16 +57,16 @@ static void on_fatal_signal(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
-PyObject *block_catch_signals(Block *block, PyObject *args)
+PyObject *mapping_catch_signals(Mapping *mapping, PyObject *args)
 {
     Py_ssize_t address;
     if (!PyArg_ParseTuple(args, "nIIi", &address, &catcher.process, &catcher.stand_in, &catcher.dump_signal))
         return NULL;
     if (catcher.process >= MAX_PROCESSES || catcher.stand_in >= MAX_ACTORS)
         return PyErr_Format(PyExc_IndexError, "no such process or actor");
-    if (!(catcher.trap = block_span(block, address, sizeof(struct trap) / sizeof(int64_t))))
+    if (!(catcher.trap = mapping_span(mapping, address, sizeof(struct trap) / sizeof(int64_t))))
         return NULL;
-    catcher.board = board_of((Block *)Py_NewRef(block));
+    catcher.board = board_of((Mapping *)Py_NewRef(mapping));
     catcher.pid = getpid();
 
     stack_t stack = {.ss_sp = spare_stack, .ss_size = sizeof spare_stack};

@@ -71,7 +71,10 @@ def _claim(claims: Cell, quota: int, first_index: int) -> int:
 def _raise_to(highest: Cell, index: int) -> None:
     """Make the die's highest claim at least this index (WaitForThreadIdxReady, which waits for nobody)."""
     seen = highest.load()
-    while index > seen and (found := highest.compare_exchange(seen, index)) != seen:
+    while index > seen:
+        found = highest.compare_exchange(seen, index)
+        if found == seen:
+            return
         seen = found
 
 

@@ -10,7 +10,7 @@ _GLOBAL_ACCESSES = {"LOAD_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT
 
 
 @dataclass(frozen=True)
-class Reach:
+class UsedNames:
     globals: tuple[str, ...]
     words: frozenset[str]
     """Every name in the code, and every string that could be one."""
@@ -41,7 +41,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.lru_cache(4096)
-def reach_of(code: CodeType) -> Reach:
+def names_used_by(code: CodeType) -> UsedNames:
     global_names: list[str] = []
     words: set[str] = set()
     imports: list[str] = []
@@ -61,4 +61,4 @@ def reach_of(code: CodeType) -> Reach:
                 prefix = f"{module}." if instruction.argval else module
                 imports += [module, *(prefix + member for member in members or ())]
     reshapes = not stored.isdisjoint(("shape", "writeable")) or not words.isdisjoint(("setflags", "resize"))
-    return Reach(tuple(dict.fromkeys(global_names)), frozenset(words), tuple(dict.fromkeys(imports)), reshapes)
+    return UsedNames(tuple(dict.fromkeys(global_names)), frozenset(words), tuple(dict.fromkeys(imports)), reshapes)

@@ -13,7 +13,7 @@ from devemu.runtime.leaf_loop import running_position
 from devemu.text import table
 
 
-def aftermath(evidence: Evidence) -> str:
+def consequences(evidence: Evidence) -> str:
     return "\n".join(filter(None, (_timeouts(evidence), _waiters(evidence))))
 
 

@@ -9,14 +9,14 @@ from functools import partial
 
 import _devemu
 
-from devemu.engines.settings import KeptPremises
+from devemu.engines.settings import RestoredProcess
 from devemu.shipping.leftovers import children, end_processes
 from devemu.shipping.modules import Undo
 
 _STANDARD_DESCRIPTORS = (0, 1, 2)
 
 
-class CallersPremises(KeptPremises):
+class CallersProcess(RestoredProcess):
     def __init__(self) -> None:
         self._started: set[int] = set()
         """The children that have appeared while leaves ran."""

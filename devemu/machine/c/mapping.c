@@ -1,4 +1,4 @@
-/* The module, and Block: a mapping of the shared memory. _devemu.pyi documents both. */
+/* The module, and Mapping: a mapping of the shared memory. _devemu.pyi documents both. */
 #include "devemu.h"
 
 #include <sys/syscall.h>
@@ -11,27 +11,27 @@
 #endif
 enum { MEMFD_CLOSE_ON_EXEC = 1 };
 
-static PyObject *block_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static PyObject *mapping_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    Block *block = (Block *)type->tp_alloc(type, 0);
-    if (block && (!PyArg_ParseTuple(args, "w*", &block->buffer) ||
-                  !block_span(block, 0, sizeof(struct board) / sizeof(int64_t))))
-        Py_CLEAR(block);
-    return (PyObject *)block;
+    Mapping *mapping = (Mapping *)type->tp_alloc(type, 0);
+    if (mapping && (!PyArg_ParseTuple(args, "w*", &mapping->buffer) ||
+                  !mapping_span(mapping, 0, sizeof(struct board) / sizeof(int64_t))))
+        Py_CLEAR(mapping);
+    return (PyObject *)mapping;
 }
 
-static void block_dealloc(Block *block)
+static void mapping_dealloc(Mapping *mapping)
 {
-    PyBuffer_Release(&block->buffer);
-    Py_TYPE(block)->tp_free(block);
+    PyBuffer_Release(&mapping->buffer);
+    Py_TYPE(mapping)->tp_free(mapping);
 }
 
-void *block_span(Block *block, Py_ssize_t address, Py_ssize_t words)
+void *mapping_span(Mapping *mapping, Py_ssize_t address, Py_ssize_t words)
 {
-    Py_ssize_t size = block->buffer.len;
+    Py_ssize_t size = mapping->buffer.len;
     if (address < 0 || address % 8 || address > size || words < 0 || words > (size - address) / 8)
         return PyErr_Format(PyExc_IndexError, "no %zd aligned words at %zd in the shared memory", words, address);
-    return (char *)block->buffer.buf + address;
+    return (char *)mapping->buffer.buf + address;
 }
 
 static int to_index(PyObject *number, unsigned *index, long limit)
@@ -49,27 +49,27 @@ static int to_index(PyObject *number, unsigned *index, long limit)
 static int to_actor(PyObject *number, void *actor) { return to_index(number, actor, MAX_ACTORS); }
 static int to_process(PyObject *number, void *process) { return to_index(number, process, MAX_PROCESSES); }
 
-static PyObject *block_seat(Block *block, PyObject *args)
+static PyObject *mapping_seat(Mapping *mapping, PyObject *args)
 {
     unsigned actor, process;
     if (!PyArg_ParseTuple(args, "O&O&", to_actor, &actor, to_process, &process))
         return NULL;
-    board_of(block)->home[actor] = process;
+    board_of(mapping)->home[actor] = process;
     Py_RETURN_NONE;
 }
 
-static PyObject *block_ring(Block *block, PyObject *number)
+static PyObject *mapping_ring(Mapping *mapping, PyObject *number)
 {
     unsigned actor;
     if (!to_actor(number, &actor))
         return NULL;
-    ring(board_of(block), actor);
+    ring(board_of(mapping), actor);
     Py_RETURN_NONE;
 }
 
-static PyObject *block_resume(Block *block, PyObject *number)
+static PyObject *mapping_resume(Mapping *mapping, PyObject *number)
 {
-    struct board *board = board_of(block);
+    struct board *board = board_of(mapping);
     unsigned process;
     if (!to_process(number, &process))
         return NULL;
@@ -95,9 +95,9 @@ static PyObject *take_rung(struct doorbell *bell)
     return actors;
 }
 
-static PyObject *block_take(Block *block, PyObject *args)
+static PyObject *mapping_take(Mapping *mapping, PyObject *args)
 {
-    struct board *board = board_of(block);
+    struct board *board = board_of(mapping);
     unsigned process;
     double seconds = -1;
     int unwoken = 0;
@@ -115,23 +115,23 @@ static PyObject *block_take(Block *block, PyObject *args)
     return take_rung(&board->doorbells[process]);
 }
 
-static PyObject *block_quiet(Block *block, PyObject *unused) { return PyBool_FromLong(is_quiet(board_of(block))); }
+static PyObject *mapping_quiet(Mapping *mapping, PyObject *unused) { return PyBool_FromLong(is_quiet(board_of(mapping))); }
 
-static PyTypeObject BlockType = {
+static PyTypeObject MappingType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "_devemu.Block",
-    .tp_basicsize = sizeof(Block),
-    .tp_new = block_new,
-    .tp_dealloc = (destructor)block_dealloc,
+    .tp_name = "_devemu.Mapping",
+    .tp_basicsize = sizeof(Mapping),
+    .tp_new = mapping_new,
+    .tp_dealloc = (destructor)mapping_dealloc,
     .tp_methods = (PyMethodDef[]){
-        {"cell", (PyCFunction)block_cell, METH_VARARGS},
-        {"counters", (PyCFunction)block_counters, METH_VARARGS},
-        {"seat", (PyCFunction)block_seat, METH_VARARGS},
-        {"ring", (PyCFunction)block_ring, METH_O},
-        {"take", (PyCFunction)block_take, METH_VARARGS},
-        {"quiet", (PyCFunction)block_quiet, METH_NOARGS},
-        {"catch_signals", (PyCFunction)block_catch_signals, METH_VARARGS},
-        {"resume", (PyCFunction)block_resume, METH_O},
+        {"cell", (PyCFunction)mapping_cell, METH_VARARGS},
+        {"counters", (PyCFunction)mapping_counters, METH_VARARGS},
+        {"seat", (PyCFunction)mapping_seat, METH_VARARGS},
+        {"ring", (PyCFunction)mapping_ring, METH_O},
+        {"take", (PyCFunction)mapping_take, METH_VARARGS},
+        {"quiet", (PyCFunction)mapping_quiet, METH_NOARGS},
+        {"catch_signals", (PyCFunction)mapping_catch_signals, METH_VARARGS},
+        {"resume", (PyCFunction)mapping_resume, METH_O},
         {NULL},
     },
 };
@@ -161,7 +161,7 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__devemu(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, &BlockType) || PyModule_AddType(module, &CellType) ||
+    if (module && (PyModule_AddType(module, &MappingType) || PyModule_AddType(module, &CellType) ||
                    PyModule_AddType(module, &CountersType) || PyModule_AddIntMacro(module, MAX_ACTORS) ||
                    PyModule_AddIntMacro(module, MAX_PROCESSES) ||
                    PyModule_AddIntConstant(module, "BOARD_SIZE", sizeof(struct board))))
