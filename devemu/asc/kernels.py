@@ -105,7 +105,8 @@ class JitFunction(Kernel):
             return self._call(_arrive, args, keywords)
         from devemu.asc.adv.service import serving_matmuls
 
-        with serving_matmuls(block):
+        code = self._function.__code__
+        with serving_matmuls(block, (code.co_filename, code.co_firstlineno)):
             return self._call(_arrive, args, keywords)
 
     def _compile(self, options: dict[str, Any]) -> Compilation:

@@ -236,6 +236,16 @@ def matmul_of(a, b, c, tiling, turn_a=False, turn_b=False):
     return matmul
 
 
+def test_a_cube_core_that_serves_a_stuck_vector_core_is_shown_at_its_kernel(device):
+    def kernel(a, b, c, tiling):
+        matmul_of(a, b, c, tiling)
+        asc.cross_core_wait_flag(3)
+
+    a, c = numbers(np.float16, 16, 16), np.zeros((16, 16), np.float32)
+    found = finding(device, kernel, a, a, c, tiling_of(16, 16, 16), kernel_type="MIX_AIC_1_1")
+    assert line_of(kernel, "def kernel") in str(found)
+
+
 on_either_core = pytest.mark.parametrize("kernel_type", ["AIC_ONLY", "MIX_AIC_1_1"])
 
 

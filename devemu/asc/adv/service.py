@@ -10,6 +10,7 @@ from devemu.aicore.addresses import Pointer, Space
 from devemu.aicore.block import Block
 from devemu.aicore.isa.matmul import Product, matmul
 from devemu.aicore.rules import RuleError
+from devemu.frames import Site
 from devemu.machine.layout import REQUEST_SIZE, Regions
 
 _QUIT = 0
@@ -73,10 +74,11 @@ class TurnedServer(BaseException):
 
 
 @contextmanager
-def serving_matmuls(block: Block) -> Iterator[None]:
+def serving_matmuls(block: Block, kernel: Site) -> Iterator[None]:
     """Wrap the body of a mix kernel. Its cube core then serves until each of its vector cores has ended."""
     with suppress(TurnedServer):
         yield
+    block.recorder.site = lambda: kernel  # none of the user's frames is left to name a line
     if block.core.kind == "aic":
         _serve(block)
     else:
