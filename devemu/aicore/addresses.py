@@ -13,7 +13,7 @@ DATA_BLOCK = 32
 
 
 class Space(Enum):
-    """One of the memories. The values are the profile's keys under `memory`."""
+    """A space is one of the memories. The values are the profile's keys under `memory`."""
 
     GM = "gm"
     UB = "ub"

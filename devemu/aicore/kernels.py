@@ -22,7 +22,7 @@ class KernelCall:
 
     @property
     def runs(self) -> int:
-        """How often the function is called."""
+        """Return how often the function is called."""
         return self.geometry.blocks * (self.geometry.aics + self.geometry.aivs)
 
 

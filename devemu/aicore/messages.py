@@ -31,7 +31,7 @@ class Messages:
 
     @property
     def open(self) -> int:
-        """How many requests have a reply that is still to be collected."""
+        """Return how many requests have a reply that is still to be collected."""
         return self._own_ring().requested.load() - self._collected
 
     @property

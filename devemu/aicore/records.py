@@ -45,7 +45,7 @@ class Effect(Enum):
 
 @dataclass(slots=True)
 class Instruction:
-    """One executed instruction."""
+    """Each executed instruction leaves one of these records."""
 
     opcode: str
     pipe: PipeID

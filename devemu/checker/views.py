@@ -50,7 +50,7 @@ class GmView(np.ndarray):
 
     @cached_property
     def _address(self) -> int:
-        """Its address in shared memory, or 0 for a copy, which numpy makes of the same class."""
+        """Return its address in shared memory, or 0 for a copy, which numpy makes of the same class."""
         address: int = self.__array_interface__["data"][0]
         return address - self._memory.start if address in self._memory else 0
 

@@ -45,7 +45,7 @@ def execute(
     """
     check_program(script)
     from devemu.asc.serving import serve_asc
-    from devemu.cli.recorder import Recorder
+    from devemu.cli.recorder import OutcomeRecorder
     from devemu.host.default_device import default
     from devemu.report.outcome import Outcome
     from devemu.report.terminal import show_finding
@@ -56,7 +56,7 @@ def execute(
     default.imposed = os.path.abspath(profile) if profile and os.path.isfile(profile) else profile
     default.settings, default.options = settings, rest | {"trace": bool(trace or report)}
     chip = default.profile()
-    recorder = Recorder(Outcome(chip, chip.allocation.policy, script), shows_log=False)
+    recorder = OutcomeRecorder(Outcome(chip, chip.allocation.policy, script), shows_log=False)
     outcome = recorder.outcome
 
     def take(name: str, result: "Result") -> None:

@@ -24,7 +24,7 @@ def profile_for(name: str, settings: dict[str, object], verbose: int) -> Profile
     return load_profile(name, settings)
 
 
-class Recorder:
+class OutcomeRecorder:
     """A recorder adds results to an outcome. Logs and notes go to standard error as they come."""
 
     def __init__(self, outcome: Outcome, shows_log: bool) -> None:

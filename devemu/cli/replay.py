@@ -53,7 +53,7 @@ def replay(
     FILE is PyPTO's dyn_topo.txt, topo.json or cost-model input, or simpler's deps.json. The times are a model, not
     calibrated against a chip.
     """
-    from devemu.cli.recorder import Recorder, profile_for
+    from devemu.cli.recorder import OutcomeRecorder, profile_for
     from devemu.host.launch.placement import place
     from devemu.replay import model, reading
     from devemu.replay.plan import plan_of
@@ -87,7 +87,7 @@ def replay(
                 for each in tried.notes
                 if each not in result.notes
             ]
-    recorder = Recorder(Outcome(setup.profile, policy, replayed.title(file), replayed=replayed), bool(verbose))
+    recorder = OutcomeRecorder(Outcome(setup.profile, policy, replayed.title(file), replayed=replayed), bool(verbose))
     for note in notes:
         recorder.note(note)
     recorder.outcome.rounds.append(recorder.take(result))

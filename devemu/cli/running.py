@@ -9,7 +9,7 @@ from typing import Any
 
 from devemu.cli import outputs
 from devemu.cli.progress import ProgressBar
-from devemu.cli.recorder import Recorder, profile_for
+from devemu.cli.recorder import OutcomeRecorder, profile_for
 from devemu.engines.choice import EngineChoice, EngineName
 from devemu.engines.processes.boot_link import BootLink
 from devemu.findings import DeviceError, Finding, InputError
@@ -76,7 +76,7 @@ def execute(request: Request, boot: BootLink | None) -> int:
         faults=request.faults,
     ) as device:
         outcome = Outcome(profile, device.policy, "")
-        recorder = Recorder(outcome, bool(request.verbose))
+        recorder = OutcomeRecorder(outcome, bool(request.verbose))
         if request.workload not in ("syncall", "exponential"):
             workload = _workload(request, device)
             outcome.title = workload.title
@@ -91,7 +91,7 @@ def execute(request: Request, boot: BootLink | None) -> int:
     return recorder.conclude(request.as_json, request.trace, request.report)
 
 
-def _run_kernel(recorder: Recorder, name: str, kernel: Callable[[Device], KernelRun], device: Device) -> None:
+def _run_kernel(recorder: OutcomeRecorder, name: str, kernel: Callable[[Device], KernelRun], device: Device) -> None:
     try:
         run = kernel(device)
     except DeviceError as error:

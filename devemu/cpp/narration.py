@@ -20,7 +20,7 @@ def place_of(program: str, stop: Stop) -> str:
 
 @dataclass(frozen=True)
 class Narrator(OwnFingerprint):
-    """Tells one step."""
+    """A narrator puts one step into words."""
 
     program: str
     step: Stop | Spin

@@ -125,7 +125,7 @@ class Evidence:
 
     @cached_property
     def reports(self) -> dict[int, ThreadReport]:
-        """The reports of ctrl and the threads, by actor."""
+        """Return the reports of ctrl and the threads, by actor."""
         launch = self.launch
         threads = {FIRST_THREAD + number: launch.threads[number] for number in range(launch.thread_count)}
         return {CTRL: launch.ctrl, **threads} if launch.round else {}

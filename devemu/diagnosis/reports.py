@@ -11,7 +11,7 @@ class PrintLine(str):
 
     @property
     def core(self) -> int:
-        """The logical id."""
+        """Return the core's logical id."""
         return int(self.partition(" ")[0].removeprefix("core-"))
 
     @property

@@ -10,7 +10,7 @@ from devemu.runtime.system import System
 
 
 class Stop(Enum):
-    """Why `Engine.run` returned."""
+    """This says why `Engine.run` returned."""
 
     DONE = auto()
     STUCK = auto()
@@ -21,7 +21,7 @@ class Stop(Enum):
 
 @dataclass(frozen=True)
 class Seat:
-    """Where an actor runs."""
+    """A seat says where an actor runs."""
 
     pid: int
     host_cpu: int | None

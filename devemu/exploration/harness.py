@@ -8,7 +8,7 @@ from devemu.engines.shared_memory import SharedMemory, map_new_memory
 from devemu.findings import LogCode
 from devemu.limits import raise_if_limit
 from devemu.machine.interface import NEVER
-from devemu.machine.layout import NOT_YET, DevStartArgs, Program, Regions, ThreadReport
+from devemu.machine.layout import NOT_YET, DeviceProgram, DevStartArgs, Regions, ThreadReport
 from devemu.machine.recording.events import Event, Failed, TimedOut
 from devemu.machine.records import CELL, LINE, Record
 from devemu.machine.waits import Wait
@@ -134,7 +134,7 @@ class Harness(ReplayedProgram[Progress], Stepper):
     def heap(self) -> object:
         return own_attributes(self._context.policy), state_of(self._thread)
 
-    def _meet_other_schedulers(self, program: Program, slot: DevStartArgs) -> int:
+    def _meet_other_schedulers(self, program: DeviceProgram, slot: DevStartArgs) -> int:
         everyone = (2 << self._report.schedulers) - 2
 
         def have_come(working: int) -> bool:

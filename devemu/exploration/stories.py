@@ -16,7 +16,7 @@ from devemu.runtime.stepping import EXPIRES
 
 @dataclass(frozen=True)
 class Story:
-    """One round."""
+    """A story tells one round."""
 
     cpus: tuple[int | None, ...]
     """Each thread's CPU, or None if it never got one."""

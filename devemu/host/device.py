@@ -66,12 +66,12 @@ class Submission:
 
     @property
     def leaves_done(self) -> int:
-        """How many leaves the cores have completed so far."""
+        """Return how many leaves the cores have completed so far."""
         return self._driver.completed_leaves(self._job)
 
 
 class Device:
-    """One emulated chip.
+    """A device is one emulated chip.
 
     Making one boots it. Put data in with `tensor`, build a `Graph`, and `run` it as often as you like.
     A launch that goes wrong raises `DeviceError`; the device then resets itself, keeps its tensors, and
@@ -140,12 +140,12 @@ class Device:
 
     @property
     def profile(self) -> Profile:
-        """The chip's description, with the settings applied. Its attributes are the profile's keys."""
+        """Return the chip's description, with the settings applied. Its attributes are the profile's keys."""
         return self._launcher.configuration.profile
 
     @property
     def policy(self) -> str:
-        """The name of the thread-allocation policy."""
+        """Return the name of the thread-allocation policy."""
         return self._launcher.configuration.policy.name
 
     def tensor(self, values: ArrayLike) -> Tensor:
@@ -210,7 +210,7 @@ class Device:
 
     @property
     def ffts_address(self) -> int:
-        """The address of the sync unit's control area, for `asc.set_ffts_base_addr`."""
+        """Return the address of the sync unit's control area, for `asc.set_ffts_base_addr`."""
         return self._launcher.driver.system.header.ffts.address
 
     def synchronize(self) -> None:

@@ -17,7 +17,7 @@ from devemu.engines.shared_memory import MEMFD_NAME, map_memory
 from devemu.findings import InputError
 from devemu.limits import naming_limits, raise_if_limit
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, STAND_IN
-from devemu.machine.layout import NOT_YET, STREAM_DEPTH, DevStartArgs, Header, Program, RingHead
+from devemu.machine.layout import NOT_YET, STREAM_DEPTH, DeviceProgram, DevStartArgs, Header, RingHead
 from devemu.machine.records import CELL, Record, align
 from devemu.machine.waits import Wait
 
@@ -126,7 +126,7 @@ class _DeviceView:
     def _ring(self) -> Facts | None:
         if not self._launch["program"]:
             return None
-        address = int(self._read(Program, int(self._launch["program"]))["args"]["ring"])
+        address = int(self._read(DeviceProgram, int(self._launch["program"]))["args"]["ring"])
         head = self._read(RingHead, address)
         depth, finished, pending = (int(head["depth"]), int(head["finished"]["value"]), int(head["pending"]["value"]))
         slots = []

@@ -8,7 +8,7 @@ Role = Literal["ctrl", "thread", "sche", "core"]
 
 
 class Point(Enum):
-    """Upstream's trace points. Each marks the end of a phase."""
+    """These are upstream's trace points. Each marks the end of a phase."""
 
     BEGIN = auto()
     ALLOC_THREAD_ID = auto()

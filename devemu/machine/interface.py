@@ -43,7 +43,7 @@ class Counters(Protocol):
 
 
 class Memory(ABC):
-    """The shared memory. Plain accesses through `bytes` and `words` are ordered only by atomic ones."""
+    """In the shared memory, plain accesses through `bytes` and `words` are ordered only by atomic ones."""
 
     def __init__(self, mapping: mmap.mmap) -> None:
         self.mapping = mapping

@@ -39,8 +39,8 @@ class DeviceArgs(Record):
     ring = Word()
 
 
-class Program(Record):
-    """One launch shape. Its ring follows it."""
+class DeviceProgram(Record):
+    """Each launch shape has one of these. Its ring follows it."""
 
     args = One(DeviceArgs)
     ring_inited = Atomic()
@@ -109,7 +109,7 @@ class ReadyQueue(Record):
 
 
 class DeviceTask(Record):
-    """A graph of leaves. The words that name arrays are offsets from this record."""
+    """A device task is a graph of leaves. The words that name arrays are offsets from this record."""
 
     leaves = Word()
     to_dispatch = Word()
@@ -181,7 +181,7 @@ FLAG_MODES = 3
 
 
 class CoreFlags(Record):
-    """A core's cross-core flags. The counts only grow."""
+    """The counts of a core's cross-core flags only grow."""
 
     signalled = Words(FLAG_MODES * FLAG_IDS)
     consumed = Words(FLAG_IDS)

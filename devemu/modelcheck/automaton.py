@@ -14,7 +14,7 @@ class TooLongError(Exception):
 
 
 class Accesses(NamedTuple):
-    """What some steps do. The masks have a bit for each cell, by its number."""
+    """This sums up what some steps do. The masks have a bit for each cell, by its number."""
 
     touched: int
     written: int

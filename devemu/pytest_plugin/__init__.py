@@ -148,7 +148,7 @@ class _ShortName:
 
     @pytest.fixture
     def device(self, devemu_device: Device) -> Device:
-        """A ready `devemu.Device`, as after power-on."""
+        """Give the test a ready `devemu.Device`, as after power-on."""
         return devemu_device
 
 
@@ -166,7 +166,7 @@ def _fixture_names(plugin: object) -> Iterator[str]:
 def devemu_device(
     request: pytest.FixtureRequest, _devemu_pool: DevicePool, _devemu_profile: Any, _devemu_engine: Any
 ) -> Iterator[Device]:
-    """The same as `device`, for suites in which that name is taken."""
+    """This is the same as `device`, for suites in which that name is taken."""
     keywords = {"check": request.config.getoption("devemu_check") or "error"} | _marked(request.node)
     for keyword, value in (("profile", _devemu_profile), ("engine", _devemu_engine)):
         if isinstance(keywords.get(keyword, []), list | tuple):

@@ -29,7 +29,7 @@ class AbortError(Exception):
 
 
 class InjectedError(Exception):
-    """An `error` fault."""
+    """An injected `error` fault raises this."""
 
 
 class Context:

@@ -6,7 +6,7 @@ from functools import partial
 
 from devemu.findings import LogCode, Status
 from devemu.machine.faults import Point
-from devemu.machine.layout import DeviceTask, DevStartArgs, Program, TaskControl
+from devemu.machine.layout import DeviceProgram, DeviceTask, DevStartArgs, TaskControl
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.ready import TaskGraph
@@ -40,7 +40,7 @@ def run_ctrl(context: Context) -> int:
 
 def _prepare(context: Context) -> DevStartArgs:
     """Put the round in the ring, and return its slot (RunCtrlInitNoLock)."""
-    program = Program(context.system.memory, context.launch.program)
+    program = DeviceProgram(context.system.memory, context.launch.program)
     ring = Ring(program, context.profile.runtime)
     if not program.ring_inited.load():
         ring.initialise()

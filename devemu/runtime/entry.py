@@ -10,7 +10,7 @@ from devemu.checker.block import BlockChecker
 from devemu.findings import LogCode, Status
 from devemu.machine.actors import CTRL, FIRST_CORE, FIRST_THREAD, launched_cores
 from devemu.machine.interface import Actor
-from devemu.machine.layout import DevStartArgs, Header, Program, RunMode, ThreadReport
+from devemu.machine.layout import DeviceProgram, DevStartArgs, Header, RunMode, ThreadReport
 from devemu.machine.recording.events import Event, Noted, WroteHostArray
 from devemu.machine.recording.footprints import FootprintLog, running_log
 from devemu.machine.waits import Wait
@@ -86,7 +86,7 @@ class _AicpuEntry:
         """Run the launch that the mode names, and return its status (Entry)."""
         context = self._context
 
-        def schedule(program: Program, slot: DevStartArgs) -> int:
+        def schedule(program: DeviceProgram, slot: DevStartArgs) -> int:
             slot = DevStartArgs(context.system.memory, slot.address)
             return Scheduler(context, report, program.args, slot, self._known_ports).run()
 

@@ -9,7 +9,7 @@ EMPTY = -1
 
 
 class Port:
-    """One core. `pending` is written and not yet acknowledged; `running` is acknowledged."""
+    """A port serves one core. `pending` is written and not yet acknowledged; `running` is acknowledged."""
 
     __slots__ = (
         *("id", "mailbox", "number", "pending", "print_head", "read", "registers"),

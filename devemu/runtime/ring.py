@@ -1,7 +1,7 @@
 """A program's ring of DevStartArgs, and the queues and records in each slot."""
 
 from devemu.machine.interface import Actor, Memory
-from devemu.machine.layout import DevStartArgs, Program, RingHead, TaskControl, TaskQueue
+from devemu.machine.layout import DeviceProgram, DevStartArgs, RingHead, TaskControl, TaskQueue
 from devemu.machine.records import Table, align
 from devemu.machine.waits import Wait
 from devemu.profile.shape import Shape
@@ -19,24 +19,24 @@ def _slot_size(limits: Runtime, schedulers: int) -> int:
 
 
 def program_size(limits: Runtime, schedulers: int) -> int:
-    return Program.size + RingHead.size + limits.ring_depth * _slot_size(limits, schedulers)
+    return DeviceProgram.size + RingHead.size + limits.ring_depth * _slot_size(limits, schedulers)
 
 
-def load_program(memory: Memory, address: int, profile: Profile, shape: Shape) -> Program:
+def load_program(memory: Memory, address: int, profile: Profile, shape: Shape) -> DeviceProgram:
     """Write a program's DeviceArgs, as the host does. ctrl initialises its ring."""
     memory.clear(address, program_size(profile.runtime, shape.schedulers))
-    program = Program(memory, address)
+    program = DeviceProgram(memory, address)
     args = program.args
     args.nr_aic, args.nr_aiv, args.nr_valid_aic = profile.cores.slots, 2 * profile.cores.slots, shape.block_dim
     args.nr_aicpu, args.sche_cpu_num, args.max_aicpu_num = shape.threads, shape.schedulers, shape.max_aicpu
-    args.arch, args.ring = profile.arch, address + Program.size
+    args.arch, args.ring = profile.arch, address + DeviceProgram.size
     return program
 
 
 class Ring:
     """Schedulers work on round finished + 1, and ctrl on round pending. Neither counter wraps."""
 
-    def __init__(self, program: Program, limits: Runtime) -> None:
+    def __init__(self, program: DeviceProgram, limits: Runtime) -> None:
         self._program = program
         self._limits = limits
         self.head = RingHead(program.memory, program.args.ring)

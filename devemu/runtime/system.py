@@ -49,7 +49,7 @@ class System:
 
     @cached_property
     def policy(self) -> Policy:
-        """The host's instance. Each thread has another, in its Context."""
+        """Return the host's instance. Each thread has another, in its Context."""
         return self.configuration.policy(self.profile, self.header.manager)
 
     def journal(self, serial: int) -> Journal:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol
 from devemu.findings import LogCode
 from devemu.machine.faults import Point
 from devemu.machine.interface import NEVER, Actor, Cell
-from devemu.machine.layout import DevStartArgs, Header, Launch, Program, ThreadReport
+from devemu.machine.layout import DeviceProgram, DevStartArgs, Header, Launch, ThreadReport
 from devemu.machine.waits import Wait
 from devemu.profile.shape import Shape
 from devemu.profile.spec import Profile
@@ -49,7 +49,7 @@ class Thread:
         self._context = context
         self._report = report
         self._manager = context.header.manager
-        self._program = Program(context.header.memory, context.launch.program)
+        self._program = DeviceProgram(context.header.memory, context.launch.program)
         self._ring = Ring(self._program, context.profile.runtime)
         self._slot: DevStartArgs | None = None
         args = self._program.args
@@ -68,7 +68,7 @@ class Thread:
 
     @property
     def thread_idx(self) -> Cell:
-        """The round's own counter, which ctrl zeroes. It exists once the ring has been waited for."""
+        """Return the round's own counter, which ctrl zeroes. It exists once the ring has been waited for."""
         return self._round().thread_idx
 
     def wait_until(self, holds: Callable[..., object], *cells: Cell, timeout: int = NEVER) -> bool:
@@ -165,7 +165,7 @@ def report_of(thread: Thread) -> ThreadReport:
     return thread._report
 
 
-def program_of(thread: Thread) -> Program:
+def program_of(thread: Thread) -> DeviceProgram:
     return thread._program
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from devemu.findings import LogCode, Status
 from devemu.machine.faults import Point
-from devemu.machine.layout import DevStartArgs, Program, ThreadReport
+from devemu.machine.layout import DeviceProgram, DevStartArgs, ThreadReport
 from devemu.machine.waits import Wait
 from devemu.runtime.context import AbortError, Context
 from devemu.runtime.thread import Thread, context_of, program_of, report_of, slot_of
 from devemu.runtime.trace_messages import leave_trace_message, report_trace_messages
 
-Schedule = Callable[[Program, DevStartArgs], int]
+Schedule = Callable[[DeviceProgram, DevStartArgs], int]
 """The work of a thread whose index is from 1 to S. It returns a status."""
 
 

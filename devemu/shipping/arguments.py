@@ -46,19 +46,19 @@ class Signal:
 
 
 def gm_view(address: int, shape: tuple[int, ...], dtype: np.dtype[Any], is_watched: bool) -> np.ndarray:
-    """What a tensor is unpickled as."""
+    """A tensor is unpickled as this view."""
     memory = _loading_onto.get().bytes
     array = np.ndarray(shape, dtype, memory, address)
     return watched(array, memory) if is_watched else array
 
 
 def gm_signal(address: int) -> Signal:
-    """What the host's signal is unpickled as."""
+    """The host's signal is unpickled as this."""
     return Signal(_loading_onto.get(), address)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """What a leaf's numpy argument is unpickled as."""
+    """A leaf's numpy argument is unpickled as this."""
     view = array.view()
     view.flags.writeable = False
     return view

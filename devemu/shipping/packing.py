@@ -58,7 +58,7 @@ def pack(payload: object, reduce_resident: Callable[[Any], Reduction | None]) ->
 
 
 class _Namespace:
-    """Some functions' globals. It pickles as an empty module, which those functions then fill."""
+    """This stands for some functions' globals. It pickles as an empty module, which those functions then fill."""
 
     def __init__(self, values: dict[str, Any], survey: Survey | None) -> None:
         self.original = values

@@ -47,7 +47,7 @@ class Recording:
 
     @cached_property
     def critical_path(self) -> list[int]:
-        """The chain of dependent leaves that ran longest in all."""
+        """Return the chain of dependent leaves that ran longest in all."""
         path = self.structure.longest_path(self.ends - self.starts)
         return [position for position in path if self.actors[position]] if self.round else []
 

@@ -41,7 +41,7 @@ class Lanes(NamedTuple):
 
     @property
     def places(self) -> np.ndarray:
-        """The lanes' numbers, counted through all the repeats."""
+        """Return the lanes' numbers, counted through all the repeats."""
         return np.asarray(self.repeats * self.per_repeat + self.lanes)
 
     def of(self, block: Block, at: TypedPointer, block_stride: int, repeat_stride: int) -> Operand:

@@ -66,7 +66,7 @@ def register_matmul(
 
 
 class _Tiles:
-    """What `iterate` returns. A kernel's `with` statement on it is rewritten as a loop."""
+    """`iterate` returns this. A kernel's `with` statement on it is rewritten as a loop."""
 
     def __init__(self, counts: Iterator[int]) -> None:
         self._counts = counts

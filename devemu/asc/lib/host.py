@@ -52,7 +52,7 @@ def get_ascendc_platform() -> PlatformAscendC:
 
 
 class MatmulApiTiling:
-    """Tiles for one core. Each setter returns 0, as the vendor's does when it succeeds."""
+    """This tiler plans for one core. Each setter returns 0, as the vendor's does when it succeeds."""
 
     __getattr__ = missing_member
 

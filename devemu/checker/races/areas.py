@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from devemu.machine.recording.footprints import SIGNAL, STORE, WRITE, Step
+from devemu.machine.recording.footprints import SIGNAL, STORE, WRITE, Footprint
 
-_WHO, _KIND, _START, _SIZE, _ROWS, _PITCH = map(Step._fields.index, ("who", "kind", "start", "size", "rows", "pitch"))
+_WHO, _KIND, _START, _SIZE, _ROWS, _PITCH = map(
+    Footprint._fields.index, ("who", "kind", "start", "size", "rows", "pitch")
+)
 
 
 def runs_in(steps: np.ndarray) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from devemu.checker.shadow import Shadow
 from devemu.frames import Site
-from devemu.machine.recording.footprints import ATOMIC, POLL, SIGNAL, STORE, WAIT, WRITE, Step
+from devemu.machine.recording.footprints import ATOMIC, POLL, SIGNAL, STORE, WAIT, WRITE, Footprint
 
 _PIPE_BITS = 4
 _REGION_BITS = 16  # a shadow for each stretch of so many bytes keeps its lists short
@@ -17,7 +17,7 @@ Knowledge = dict[int, int]
 
 
 class Seen(NamedTuple):
-    step: Step
+    step: Footprint
     site: Site
     detail: Any
     knew: Knowledge
@@ -47,7 +47,7 @@ def _released(seen: Seen, clock: tuple[int, ...]) -> Knowledge:
     )
 
 
-def _number_known(knew: Knowledge, step: Step) -> int:
+def _number_known(knew: Knowledge, step: Footprint) -> int:
     return knew.get(step.who << _PIPE_BITS | step.pipe, 0)
 
 
@@ -63,7 +63,7 @@ class Detector:
         """The last scalar store into each cache line."""
         self.races: dict[Hashable, Race] = {}
 
-    def take(self, step: Step, site: Site, detail: Any, runs: list[tuple[int, int]]) -> None:
+    def take(self, step: Footprint, site: Site, detail: Any, runs: list[tuple[int, int]]) -> None:
         epochs = self._epochs[step.who]
         seen = Seen(step, site, detail, epochs[step.epoch])
         if step.kind == SIGNAL:
@@ -108,7 +108,7 @@ class Detector:
         if step.kind in (WRITE, STORE):
             shadow.overwrite(indices, seen, {})
 
-    def _is_complete(self, earlier: Step, knew: Knowledge, who: int) -> bool:
+    def _is_complete(self, earlier: Footprint, knew: Knowledge, who: int) -> bool:
         if earlier.visible <= _number_known(knew, earlier):
             return True
         return bool(self._graph_orders and self._graph_orders(earlier.who, who))

@@ -14,12 +14,12 @@ from devemu.checker.races.subjects import NamedSpan, SignalSet, Subjects
 from devemu.findings import Finding
 from devemu.frames import Site, quote_lines, show_site
 from devemu.machine.recording.events import Footprints
-from devemu.machine.recording.footprints import POLL, SET, SIGNAL, STORE, WAIT, WRITE, Step
+from devemu.machine.recording.footprints import POLL, SET, SIGNAL, STORE, WAIT, WRITE, Footprint
 from devemu.text import count
 
 _MOST_RUNS, _MOST_CONTESTED = 20_000_000, 2_000_000
 _MOST_SHOWN = 20
-_TIME, _KIND, _SITE, _DETAIL = map(Step._fields.index, ("time", "kind", "site", "detail"))
+_TIME, _KIND, _SITE, _DETAIL = map(Footprint._fields.index, ("time", "kind", "site", "detail"))
 UNCHECKED = "this launch made too many accesses to GM for races between cores to be checked in full"
 
 
@@ -31,7 +31,7 @@ class RaceSearch:
         self._details: list[Any] = []
         parts = []
         for batch in batches:
-            parts.append(np.frombuffer(batch.steps, np.int64).reshape(-1, len(Step._fields)).copy())
+            parts.append(np.frombuffer(batch.steps, np.int64).reshape(-1, len(Footprint._fields)).copy())
             parts[-1][:, _SITE] += len(self._sites)
             has_detail = parts[-1][:, _DETAIL] >= 0
             parts[-1][has_detail, _DETAIL] += len(self._details)
@@ -45,8 +45,8 @@ class RaceSearch:
         said = [*self._unanswered_flags(), *map(self._describe, self._races()[:_MOST_SHOWN])]
         return [Finding(kind, message, severity) for kind, message in said]
 
-    def _of_kind(self, *kinds: int) -> list[Step]:
-        return list(map(Step._make, self._steps[np.isin(self._steps[:, _KIND], kinds)].tolist()))
+    def _of_kind(self, *kinds: int) -> list[Footprint]:
+        return list(map(Footprint._make, self._steps[np.isin(self._steps[:, _KIND], kinds)].tolist()))
 
     def _races(self) -> list[Race]:
         steps = self._steps
@@ -61,7 +61,7 @@ class RaceSearch:
         detector = Detector(self._line_size, reach.orders if reach else None)
         chosen = sorted({*runs, *np.flatnonzero(np.isin(steps[:, _KIND], (SIGNAL, WAIT, POLL))).tolist()})
         try:
-            for index, step in zip(chosen, map(Step._make, steps[chosen].tolist()), strict=True):
+            for index, step in zip(chosen, map(Footprint._make, steps[chosen].tolist()), strict=True):
                 detail = self._details[step.detail] if step.detail >= 0 else None
                 detector.take(step, self._sites[step.site], detail, runs.get(index, []))
         except TooMuchWorkError:
@@ -70,7 +70,7 @@ class RaceSearch:
 
     def _unanswered_flags(self) -> Iterator[tuple[str, str]]:
         awaited = {channel for step in self._of_kind(WAIT) for channel in self._details[step.detail]}
-        unanswered: dict[Site, Step] = {}
+        unanswered: dict[Site, Footprint] = {}
         for step in self._of_kind(SIGNAL):
             channel = self._details[step.detail][0]
             if channel[0] == "flag" and channel not in awaited:

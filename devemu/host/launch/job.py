@@ -50,7 +50,7 @@ class Job:
 
     @property
     def threads(self) -> int:
-        """The number of AICPU threads that must be alive for it."""
+        """Return the number of AICPU threads that must be alive for it."""
         return len(self.plan.cpus) if isinstance(self.plan, Placement) else 1
 
     def drop_inputs(self) -> None:

@@ -3,7 +3,7 @@
 from devemu.findings import InputError
 from devemu.host.heap import Heap
 from devemu.host.launch.job import Job
-from devemu.machine.layout import HEAP_SIZE, NOT_YET, DeviceTask, Launch, Program
+from devemu.machine.layout import HEAP_SIZE, NOT_YET, DeviceProgram, DeviceTask, Launch
 from devemu.machine.recording.trace import log_lines, trace_size
 from devemu.machine.records import LINE, align
 from devemu.profile.shape import Shape
@@ -22,7 +22,7 @@ class Loader:
         self._system = system
         system.memory.clear(system.regions.heap, HEAP_SIZE)
         self._heap = Heap(system.regions.heap, HEAP_SIZE, LINE)
-        self._programs: dict[Shape, tuple[Program, int]] = {}
+        self._programs: dict[Shape, tuple[DeviceProgram, int]] = {}
         """Each comes with the number of cube cores that it last ran on."""
 
     def load(self, job: Job) -> None:
@@ -87,7 +87,7 @@ class Loader:
         for report, cpu in [(launch.ctrl, ctrl_cpu), *zip(launch.threads, cpus, strict=False)]:
             report.cpu, report.index, report.status = cpu, NOT_YET, NOT_YET
 
-    def _new_program(self, shape: Shape) -> tuple[Program, int]:
+    def _new_program(self, shape: Shape) -> tuple[DeviceProgram, int]:
         profile = self._system.profile
         address = self._allocate(program_size(profile.runtime, shape.schedulers))
         return load_program(self._system.memory, address, profile, shape), shape.block_dim

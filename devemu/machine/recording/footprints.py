@@ -18,7 +18,7 @@ SCALAR_PIPE = 0
 _BATCH = 1 << 16
 
 
-class Step(NamedTuple):
+class Footprint(NamedTuple):
     time: int
     """From a clock that all cores share, so whatever happens before a step is earlier."""
     who: int
@@ -42,7 +42,7 @@ class Step(NamedTuple):
     """An index into the details, or -1: a write's clock; a signal's channel and clock; a wait's channels."""
 
 
-_WIDTH, _WHO, _START, _SIZE, _ISSUED = len(Step._fields), 1, 3, 4, 8
+_WIDTH, _WHO, _START, _SIZE, _ISSUED = len(Footprint._fields), 1, 3, 4, 8
 
 
 class FootprintLog:
