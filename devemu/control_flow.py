@@ -1,6 +1,7 @@
 """Which of a function's instructions can follow which, exceptions included."""
 
 import dis
+from collections.abc import Iterator
 from types import CodeType
 
 _NO_FALLTHROUGH = {
@@ -39,3 +40,11 @@ class ControlFlow:
                 if target not in self.depths:
                     self.depths[target] = new_depth
                     pending.append(target)
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield the code, and that of all that is defined inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)

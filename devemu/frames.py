@@ -62,10 +62,6 @@ def definition_site(function: Any) -> str:
     return type(function).__name__
 
 
-def users_line() -> str:
-    return show_site(users_site())
-
-
 def quote_lines(*sites: Site) -> str:
     for file, _ in sites:
         linecache.checkcache(file)

@@ -67,3 +67,9 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     if number == 1:
         return f"{number} {noun}"
     return f"{number:,} {plural or noun + 's'}"
+
+
+def first_few(names: list[str], total: int) -> str:
+    """List the names, and say how many more there are of the total."""
+    listed = ", ".join(names)
+    return f"{listed} and {total - len(names)} more" if total > len(names) else listed

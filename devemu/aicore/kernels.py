@@ -23,7 +23,7 @@ class KernelCall:
     @property
     def runs(self) -> int:
         """Return how often the function is called."""
-        return self.geometry.blocks * (self.geometry.aics + self.geometry.aivs)
+        return self.geometry.blocks * self.geometry.cores_per_block
 
 
 class Kernel(ABC):

@@ -12,6 +12,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from devemu.asc import scalars
+from devemu.control_flow import nested_code
 
 _HELPERS = "__scalars__"
 _MATMUL_LOOP = "iterate"
@@ -106,16 +107,9 @@ def _compiled(definition: ast.FunctionDef, original: CodeType) -> CodeType:
     module = compile(ast.fix_missing_locations(outer), original.co_filename, "exec", dont_inherit=True)
     return next(
         each
-        for each in _nested(module)
+        for each in nested_code(module)
         if each.co_name == original.co_name and each.co_firstlineno == definition.lineno and each is not module
     )
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _constants(code: CodeType) -> Iterator[object]:
@@ -128,7 +122,7 @@ def _constants(code: CodeType) -> Iterator[object]:
 
 def _gist(code: CodeType) -> set[object]:
     """Return what two compilations of one source share."""
-    words = (each for inner in _nested(code) for each in (*inner.co_names, *inner.co_varnames, *_constants(inner)))
+    words = (each for inner in nested_code(code) for each in (*inner.co_names, *inner.co_varnames, *_constants(inner)))
     return {
         (type(each), each)
         for each in words
@@ -177,7 +171,7 @@ def names_used(function: Callable[..., Any], unwrap: Callable[[object], object])
         current = pending.pop()
         if not isinstance(current, FunctionType):
             continue
-        own = {name for code in _nested(current.__code__) for name in code.co_names}
+        own = {name for code in nested_code(current.__code__) for name in code.co_names}
         values = [current.__globals__.get(name) for name in own] + list(_contents(current))
         values += [vars(module).get(name) for module in values if isinstance(module, ModuleType) for name in own]
         names |= own | {value.__name__ for value in values if isinstance(value, FunctionType | type)}

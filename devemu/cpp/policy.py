@@ -17,7 +17,7 @@ from devemu.machine.layout import NATIVE_BYTES, Manager
 from devemu.machine.recording.events import Failed
 from devemu.machine.records import LINE
 from devemu.machine.waits import Wait
-from devemu.modelcheck.operations import FIELD_OPERATIONS, Operation, apply
+from devemu.modelcheck.operations import FIELD_OPERATIONS, Operation, apply, signed_word
 from devemu.profile.shape import Shape, whole_number
 from devemu.profile.spec import MAX_THREADS, Profile
 from devemu.runtime.context import AbortError
@@ -77,10 +77,6 @@ def _on_host(runner: Runner, hook: str, arguments: tuple[int, ...]) -> Reply:
     if reply.stop.op is not Op.RETURN:
         raise InputError(f"{who} runs on the host, and may only read{narration.place_of(runner.path, reply.stop)}")
     return reply
-
-
-def _signed(value: int) -> int:
-    return value - (1 << 64) if value >> 63 else value
 
 
 def _abort(thread: Thread, kind: str, summary: str, evidence: str = "") -> NoReturn:
@@ -145,7 +141,7 @@ class CppPolicy(ExternalPolicy):
     def threads_for(cls, profile: Profile, shape: Shape) -> int:
         if "threads_for" not in cls._hooks:
             return shape.threads
-        threads = _signed(_on_host(cls._runner, "threads_for", _arguments(profile, shape)).stop.first)
+        threads = signed_word(_on_host(cls._runner, "threads_for", _arguments(profile, shape)).stop.first)
         return whole_number("the result of the policy's threads_for()", threads, 1, MAX_THREADS)
 
     def explain(self, placement: Placement, earlier: Mapping[Placement, int]) -> str | None:
@@ -182,7 +178,7 @@ class CppPolicy(ExternalPolicy):
                 stop, known = self._access(thread, stop, known)
             else:
                 stop = self._stop_of(thread, self._runner.resume(stop, self._answer(thread, stop)))
-        result = _signed(stop.first)
+        result = signed_word(stop.first)
         if result < 1 and hook in ("enter", "allocate"):
             if stalled:
                 raise context_of(thread).time_out(Wait.ALLOCATION, stalled)
@@ -243,7 +239,7 @@ class CppPolicy(ExternalPolicy):
             return thread.cpu()
         if stop.op is Op.CALL:
             name = CALLS[stop.first]
-            arguments = [_signed(stop.second)] if name in ("shrink", "wait_for_ctrl") else []
+            arguments = [signed_word(stop.second)] if name in ("shrink", "wait_for_ctrl") else []
             try:
                 return int(getattr(thread, name)(*arguments) or 0)
             except (ValueError, RuntimeError) as error:

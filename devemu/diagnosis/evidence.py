@@ -94,7 +94,7 @@ class Evidence:
         if self.geometry is None:
             return 0
         finished = int(self.launch.cores.column("leaves").sum())
-        return finished // (self.geometry.aics + self.geometry.aivs)
+        return finished // self.geometry.cores_per_block
 
     def of(self, kind: type[_E]) -> list[_E]:
         return [event for event in self.events if isinstance(event, kind)]

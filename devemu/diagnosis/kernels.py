@@ -9,6 +9,7 @@ from devemu.findings import Finding
 from devemu.machine.actors import FIRST_CORE
 from devemu.machine.recording.events import Warned, WroteHostArray
 from devemu.machine.waits import Wait
+from devemu.text import first_few
 
 _NAMED = 8
 
@@ -67,29 +68,24 @@ def _lost_writes(evidence: Evidence) -> Iterator[Finding]:
     for (site, is_certain), events in alike.items():
         suspects = sorted({who for event in events for who in event.suspects})
         if geometry := evidence.geometry:
-            blocks = {who // (geometry.aics + geometry.aivs) for who in suspects}
+            blocks = {who // geometry.cores_per_block for who in suspects}
             who = f"{numbered('block', blocks)} of {evidence.describe_leaf(0)}"
         else:
-            who = _first_few([evidence.describe_leaf(position) for position in suspects[:_NAMED]], len(suspects))
+            who = first_few([evidence.describe_leaf(position) for position in suspects[:_NAMED]], len(suspects))
         arrays = list(dict.fromkeys(array for event in events for array in event.arrays))
         culprit = f"{who}, defined at {site}," if is_certain else f"one or more of {who}"
         yield Finding(
             "lost-write",
-            f"{culprit} wrote to the host's {_first_few(arrays[:_NAMED], len(arrays))}\n"
+            f"{culprit} wrote to the host's {first_few(arrays[:_NAMED], len(arrays))}\n"
             "A core has only a copy of a host array, so the write is lost.\n"
             "Fix: put the array on the device with Device.tensor(), or make a scratch array inside the function.",
             "warning",
         )
 
 
-def _first_few(names: list[str], total: int) -> str:
-    listed = ", ".join(names)
-    return f"{listed} and {total - len(names)} more" if total > len(names) else listed
-
-
 def _who(evidence: Evidence, events: list[Warned]) -> str:
     if not (geometry := evidence.geometry):
-        return _first_few([evidence.describe_leaf(events[0].who)], len(events))
-    blocks = {event.who // (geometry.aics + geometry.aivs) for event in events}
+        return first_few([evidence.describe_leaf(events[0].who)], len(events))
+    blocks = {event.who // geometry.cores_per_block for event in events}
     cores = {evidence.logical_id(event.actor) or 0 for event in events}
     return f"{numbered('block', blocks)} on {numbered('core', cores)}"

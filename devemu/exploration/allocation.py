@@ -91,9 +91,8 @@ def _shapes(
 ) -> list[Shape]:
     """Return every shape that the host can produce, or the one that was asked for."""
     if sequence or any(value is not None for value in asked.values()):
-        return [place(chip, policy, cpus=cpus, **asked).shape for cpus in sequence or [None]][
-            :1
-        ]  # each round is checked
+        placements = [place(chip, policy, cpus=cpus, **asked) for cpus in sequence or [None]]  # checks each round
+        return [placements[0].shape]
     return list(host_shapes(chip, policy))
 
 

@@ -41,9 +41,13 @@ class Geometry:
     def is_mix(self) -> bool:
         return bool(self.aics and self.aivs)
 
+    @property
+    def cores_per_block(self) -> int:
+        return self.aics + self.aivs
+
     def number_of(self, block: int, sub_block: int | None) -> int:
         """Number a block on one of its cores, within the launch. A cube core has no sub-block."""
-        return block * (self.aics + self.aivs) + (0 if sub_block is None else self.aics + sub_block)
+        return block * self.cores_per_block + (0 if sub_block is None else self.aics + sub_block)
 
     def wave(self, chip_aics: int) -> int:
         """Return how many blocks run at once."""

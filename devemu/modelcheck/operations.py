@@ -26,7 +26,7 @@ Perform = Callable[[int, Operation, tuple[int, ...]], int]
 _LOAD, _STORE = Operation.LOAD, Operation.STORE  # looking an enum member up is slow, and most steps are these
 
 
-def _word(value: int) -> int:
+def signed_word(value: int) -> int:
     """Wrap a value round to a signed 64-bit word."""
     return (operator.index(value) + (1 << 63)) % (1 << 64) - (1 << 63)
 
@@ -52,17 +52,19 @@ def _modify_field(
     """Do one of those on some bits of a word, which hold their value XOR `initial`."""
     old = ((word >> shift) % (1 << bits)) ^ initial
     new = FIELD_OPERATIONS[operation](old, first, second) % (1 << bits)
-    return None if new == old else _word(word ^ ((old ^ new) << shift))
+    return None if new == old else signed_word(word ^ ((old ^ new) << shift))
 
 
 MODIFY: dict[Operation, Callable[..., int | None]] = {
     Operation.LOAD: lambda old: None,
-    Operation.STORE: lambda old, value: _word(value),
-    Operation.EXCHANGE: lambda old, value: _word(value),
-    Operation.FETCH_ADD: lambda old, value: _word(old + value),
-    Operation.FETCH_OR: lambda old, value: _word(old | value),
-    Operation.FETCH_AND: lambda old, value: _word(old & value),
-    Operation.COMPARE_EXCHANGE: lambda old, expected, desired: _word(desired) if old == _word(expected) else None,
+    Operation.STORE: lambda old, value: signed_word(value),
+    Operation.EXCHANGE: lambda old, value: signed_word(value),
+    Operation.FETCH_ADD: lambda old, value: signed_word(old + value),
+    Operation.FETCH_OR: lambda old, value: signed_word(old | value),
+    Operation.FETCH_AND: lambda old, value: signed_word(old & value),
+    Operation.COMPARE_EXCHANGE: lambda old, expected, desired: (
+        signed_word(desired) if old == signed_word(expected) else None
+    ),
     Operation.FIELD: _modify_field,
 }
 """What each operation writes, or None if it writes nothing."""

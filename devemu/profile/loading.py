@@ -12,6 +12,7 @@ from devemu.profile.problems import DEFAULT, Origin, Problem, ProfileError
 from devemu.profile.sources import layers_of
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
+from devemu.text import first_few
 
 _MISSING_SHOWN = 6
 
@@ -107,9 +108,7 @@ def _fill_gaps(found: Resolution, base: Layer) -> None:
     gaps = [key for key in keys.NOTATIONS if key not in found.values]
     missing = [key for key in gaps if key not in found.origins]
     if missing and "extends" not in base.origins:
-        shown = ", ".join(missing[:_MISSING_SHOWN])
-        if len(missing) > _MISSING_SHOWN:
-            shown += f" and {len(missing) - _MISSING_SHOWN} more"
+        shown = first_few(missing[:_MISSING_SHOWN], len(missing))
         message = f"missing: {shown}; `extends: dav{arch}` would supply them"
         found.problems.append(Problem(base.origin, None, message))
     if gaps:

@@ -43,7 +43,6 @@ class Context:
         self.profile = system.profile
         self.serial = 0
         self._level = Level[self.profile.runtime.log_level.upper()]
-        self.logs_info = self._level <= Level.INFO
         self._faults: list[Fault] = []
         self.tracer: Tracer | None = None
         self.costs = self.profile.costs if system.configuration.is_timed else None

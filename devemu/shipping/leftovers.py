@@ -80,7 +80,7 @@ def end_processes(pids: Iterable[int]) -> None:
                 os.waitpid(pid, 0)
 
 
-def end_descendants(spared: frozenset[int] = frozenset()) -> None:
+def end_descendants() -> None:
     """End them all. The calling process must adopt orphans."""
-    while pids := children() - spared:
+    while pids := children():
         end_processes(pids)

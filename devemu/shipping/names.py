@@ -2,9 +2,10 @@
 
 import dis
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
+
+from devemu.control_flow import nested_code
 
 _GLOBAL_ACCESSES = {"LOAD_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 
@@ -33,20 +34,13 @@ class UsedNames:
         return unpickles or {"sys", "modules"} <= self.words
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 @functools.lru_cache(4096)
 def names_used_by(code: CodeType) -> UsedNames:
     global_names: list[str] = []
     words: set[str] = set()
     imports: list[str] = []
     stored: set[str] = set()
-    for inner in _nested(code):
+    for inner in nested_code(code):
         words.update(inner.co_names, inner.co_freevars)
         words.update(each for each in inner.co_consts if isinstance(each, str) and each.isidentifier())
         instructions = [each for each in dis.get_instructions(inner) if each.opname != "EXTENDED_ARG"]

@@ -81,7 +81,7 @@ class DirectLaunch:
     def structure(self) -> Structure:
         geometry = self.job.plan
         assert isinstance(geometry, Geometry)
-        blocks = np.arange(geometry.blocks).repeat(geometry.aics + geometry.aivs)
+        blocks = np.arange(geometry.blocks).repeat(geometry.cores_per_block)
         return Structure([self.job.describe_leaf(0)] * len(blocks), blocks)
 
     def _bring(self, name: str, value: Any) -> Any:

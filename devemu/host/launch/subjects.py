@@ -37,7 +37,7 @@ class Blocks:
 
     def name(self, who: int) -> str:
         geometry = self.geometry
-        block, part = divmod(who, geometry.aics + geometry.aivs)
+        block, part = divmod(who, geometry.cores_per_block)
         if not geometry.is_mix:
             return f"block {block}"
         return f"block {block} (AIV {part - 1})" if part else f"block {block} (AIC)"
