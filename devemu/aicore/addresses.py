@@ -1,7 +1,7 @@
 """How instructions name memory: spaces, pointers, and the spans that they touch."""
 
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -42,16 +42,22 @@ class Extent:
     """Whether going past it is only a warning."""
 
 
-class Pointer(NamedTuple):
-    """An address in one space. Adding to it counts bytes. Without an extent, only the space's size bounds it."""
+@dataclass(slots=True)
+class Pointer:
+    """An address in one space. Adding to it counts bytes. Without an extent, only the space's size bounds it.
+
+    Like a span it is never changed. They are not named tuples or frozen, since those are slower to read or to make.
+    """
 
     space: Space
     address: int
     extent: Extent | None = None
 
-    def __add__(self, offset: int) -> "Pointer":  # type: ignore[override]
-        space, address, extent = self
-        return tuple.__new__(Pointer, (space, address + offset, extent))  # twice as quick as calling it
+    def __add__(self, offset: int) -> "Pointer":
+        return Pointer(self.space, self.address + offset, self.extent)
+
+    def unbounded(self) -> "Pointer":
+        return Pointer(self.space, self.address)
 
 
 @dataclass(slots=True)
@@ -68,7 +74,8 @@ class TypedPointer:
         return TypedPointer(self.pointer, np.dtype(dtype))
 
 
-class Span(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Span:
     """Runs of bytes of equal size, a pitch apart."""
 
     pointer: Pointer
@@ -80,8 +87,7 @@ class Span(NamedTuple):
 
     @property
     def area(self) -> tuple[int, int, int, int]:
-        (_, address, _), size, rows, pitch, _ = self
-        return address, size, rows, pitch
+        return self.pointer.address, self.size, self.rows, self.pitch
 
     def runs(self) -> np.ndarray:
         return np.ndarray((self.rows, self.size), np.uint8, self.bytes, 0, (self.pitch, 1))

@@ -84,7 +84,7 @@ def repeat(
     if in_gm and (moved := decoded.in_gm):
         if registers.atomic_mode:
             return False
-        _, size, rows, pitch, _ = moved.span
+        _, size, rows, pitch = moved.span.area
         span = block.storage.access(in_gm, size, moved.alignment, rows, pitch)
         for holder in moved.holders:
             holder[0] = span

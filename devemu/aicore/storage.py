@@ -67,7 +67,7 @@ class Storage:
 
     def access(self, at: Pointer, size: int, alignment: int = 1, rows: int = 1, pitch: int = 0) -> Span:
         """Return the bytes themselves, once the rules allow them."""
-        space, start, extent = at
+        space, start, extent = at.space, at.address, at.extent
         end = start + (rows - 1) * pitch + size
         if start % alignment:
             offset = start - extent.start if extent and space is Space.GM else start
@@ -84,7 +84,7 @@ class Storage:
             extent.is_used = True
             if extent.taken_away or not extent.start <= start <= end <= extent.stop:
                 self._report_misuse(at, extent, end)
-        return tuple.__new__(Span, (at, size, rows, pitch, memory[start:end]))  # twice as quick as calling it
+        return Span(at, size, rows, pitch, memory[start:end])
 
     def can_move(self, holder: list[Span], on_moving: Callable[[Span], None] | None = None) -> None:
         """Say that the next instruction would do for any place of its operand in GM; decoded.py takes note of that.

@@ -80,7 +80,7 @@ class Buffer:
     def tensor(self, dtype: DataType, offset: int = 0, size: int | None = None) -> LocalTensor:
         element = (dtype if type(dtype) is DataType else checked(dtype)).sizeof()
         length = self.length - self.length % element if size is None else size * element
-        pointer = tuple.__new__(Pointer, (self._space, self.address + offset, self.lease))
+        pointer = Pointer(self._space, self.address + offset, self.lease)
         return view_of_buffer(self, dtype, self.position, pointer, length)
 
 

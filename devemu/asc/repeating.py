@@ -77,7 +77,8 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
         extents, in_gm = [], None
         for each in given:
             if (kind := _KINDS[type(each)]) == _TENSOR:
-                space, address, extent = pointer_of(each)
+                at = pointer_of(each)
+                space, address, extent = at.space, at.address, at.extent
                 if extent:
                     parts += space, address, each.dtype.name, extent.start, extent.stop, extent.name
                     extents.append(extent)

@@ -127,9 +127,9 @@ class BaseTensor:
             if index.stop is not None or index.step is not None:
                 raise RuntimeError("a tensor's slice has only a start, as in t[n:]")
             index = index.start or 0
-        offset, (space, address, extent) = plain_index(index) * self.dtype.sizeof(), self._pointer
+        offset, start = plain_index(index) * self.dtype.sizeof(), self._pointer
         view = self._copy()
-        view._pointer = tuple.__new__(Pointer, (space, address + offset, extent))
+        view._pointer = Pointer(start.space, start.address + offset, start.extent)
         view._bytes = self._bytes - offset if self._bytes > offset else 0
         return view
 
@@ -153,9 +153,9 @@ class BaseTensor:
         self._shape_info = shape_info
 
     def _element(self, index: int) -> TypedPointer:
-        dtype, (space, address, extent) = numpy_dtype(self.dtype.name), self._pointer
-        address += (index if type(index) is int else plain_index(index)) * dtype.itemsize
-        return TypedPointer(tuple.__new__(Pointer, (space, address, extent)), dtype)
+        dtype, start = numpy_dtype(self.dtype.name), self._pointer
+        offset = (index if type(index) is int else plain_index(index)) * dtype.itemsize
+        return TypedPointer(Pointer(start.space, start.address + offset, start.extent) if offset else start, dtype)
 
     def _load(self, index: int) -> Any:
         value, unknown, derived = scalar.load_tracked(this_block(), self._element(index), users_site(3))

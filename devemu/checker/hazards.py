@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
-from devemu.aicore.addresses import Space, Span
+from devemu.aicore.addresses import Pointer, Space, Span
 from devemu.aicore.flags import PipeID
 from devemu.aicore.front_end import FrontEnd
 from devemu.aicore.records import Effect, Instruction, next_order
@@ -348,7 +348,7 @@ class Hazards:
         """Return the site of a copy into those bytes that the scalar pipe has not waited for."""
         self._catch_up()
         known = self._clocks.known[_S]
-        for patch in self._patches.of(Span(span.pointer._replace(address=start), end - start, 1, 0, span.bytes)):
+        for patch in self._patches.of(Span(Pointer(span.pointer.space, start), end - start, 1, 0, span.bytes)):
             for each in patch.write, *(other for other in patch.reads.values() if other.atomic):
                 if each and each.pipe != _S and each.number > known[each.pipe]:
                     return each.site

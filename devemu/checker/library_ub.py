@@ -27,8 +27,7 @@ class LibraryUb:
     def concerns(self, instruction: Instruction) -> bool:
         if self._area:
             for span in (*instruction.reads, *instruction.writes):
-                space, address, _ = span.pointer
-                if space is _UB and address + len(span.bytes) > self._area.start:
+                if span.pointer.space is _UB and span.pointer.address + len(span.bytes) > self._area.start:
                     return True
         return False
 
@@ -53,7 +52,7 @@ class LibraryUb:
     def _within_area(self, spans: Sequence[Span]) -> Iterator[tuple[Span, np.ndarray]]:
         """Yield the spans that reach the area, each with the places of its bytes there."""
         for span in spans:
-            space, address, _ = span.pointer
+            space, address = span.pointer.space, span.pointer.address
             if space is _UB and address + len(span.bytes) > self._area.start:
                 places = address - self._area.start + np.arange(span.rows)[:, None] * span.pitch + np.arange(span.size)
                 yield span, places[(places >= 0) & (places < len(self._area))]

@@ -75,8 +75,8 @@ class Patches:
 
     def of(self, span: Span) -> list[Patch]:
         """Return the patches that make up a span, which can split those of another span."""
-        (space, start, _), size, rows, pitch, _ = span
-        key = space, start, size, rows, pitch
+        space = span.pointer.space
+        key = space, span.pointer.address, span.size, span.rows, span.pitch
         if (found := self._areas.get(key)) is not None:
             return found
         found = self._set_apart(list(self._pieces(span)))
@@ -147,7 +147,7 @@ class Patches:
 
     def _pieces(self, span: Span) -> Iterator[tuple[_Map, slice]]:
         """Yield each run of bytes as the pieces of a map. GM goes by address alone, since tensors can alias."""
-        (space, first, _), size, rows, pitch, _ = span
+        space, (first, size, rows, pitch) = span.pointer.space, span.area
         if rows == 1 or pitch <= size:
             size, rows, pitch = (rows - 1) * pitch + size, 1, 1
         for start in range(first, first + rows * pitch, pitch) if size else ():

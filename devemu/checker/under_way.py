@@ -32,7 +32,7 @@ class UnderWay:
 
     def add(self, span: Span, pipe: int, number: int, writes: bool, known: Sequence[int]) -> bool:
         """Add an access. Tell whether it surely meets none that may be incomplete, reads beside reads apart."""
-        (_, start, _), size, rows, pitch, _ = span
+        start, size, rows, pitch = span.area
         end = start + (rows - 1) * pitch + size
         new = number, start, end, size, pitch if rows > 1 else 0
         is_clear = True

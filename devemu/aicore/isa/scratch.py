@@ -14,7 +14,7 @@ _BYTE = np.dtype(np.uint8)
 
 def room_at(at: TypedPointer, wanted: int) -> int:
     """Return how many of the wanted bytes the pointer's tensor has."""
-    _, address, extent = at.pointer
+    address, extent = at.pointer.address, at.pointer.extent
     return min(wanted, max(0, extent.stop - address)) if extent else wanted
 
 
@@ -26,7 +26,7 @@ def scratch_space(block: Block, call: Call, at: TypedPointer, size: int, only_wa
         return within_tensor
     report = call.reporter.warn if only_warns else call.reporter.complain
     report("out-of-bounds", f"{call.name} writes {size} bytes of scratch space, and its tensor has {room}")
-    return Operand.first(block, TypedPointer(at.pointer._replace(extent=None), _BYTE), size, alignment=1)
+    return Operand.first(block, TypedPointer(at.pointer.unbounded(), _BYTE), size, alignment=1)
 
 
 def around(space: Operand, result: Operand) -> list[Operand]:

@@ -277,7 +277,7 @@ class _Source:
             if boundary:
                 offsets = _wrapped(call, a, offsets, boundary)
                 if offsets.min() < 0:  # it has left its tensor on purpose
-                    a = TypedPointer(a.pointer._replace(extent=None), a.dtype)
+                    a = TypedPointer(a.pointer.unbounded(), a.dtype)
             self.operands = [Operand.scattered(block, a, np.add.outer(offsets, np.arange(cells.length)), alignment)]
             self._places = np.arange(len(offsets))
 

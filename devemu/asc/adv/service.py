@@ -23,7 +23,8 @@ _QUIT = 0
 
 def _in_plain_values(matrix: Matrix) -> tuple[Callable[..., Matrix], tuple[object, ...]]:
     """Pickle takes several times as long over types, enums and run-time integers. All of a request lies in GM."""
-    (_, address, extent), sizes = matrix.start.pointer, map(int, (matrix.rows, matrix.columns, matrix.pitch))
+    address, extent = matrix.start.pointer.address, matrix.start.pointer.extent
+    sizes = map(int, (matrix.rows, matrix.columns, matrix.pitch))
     bounds = extent and (extent.start, extent.stop, extent.name, extent.taken_away, extent.is_used, extent.is_nominal)
     return _matrix, (int(address), bounds, type_name(matrix.start.dtype), *sizes, matrix.is_transposed)
 

@@ -82,18 +82,17 @@ class LocalMarks(Marks):
         return np.zeros(len(self._zeros), np.uint32)
 
     def is_clean(self, span: Span) -> bool:
-        pointer, size, rows, pitch, _ = span
-        if not size or self._bytes.startswith(self._zeros[: (rows - 1) * pitch + size], pointer.address):
+        size, rows = span.size, span.rows
+        if not size or self._bytes.startswith(self._zeros[: (rows - 1) * span.pitch + size], span.pointer.address):
             return True
         return rows > 1 and not self.runs(span).any()
 
     def clear(self, span: Span) -> None:
-        pointer, size, rows, _, _ = span
-        if rows == 1:
-            end = pointer.address + size
+        if span.rows == 1:
+            end = span.pointer.address + span.size
             if end > len(self._bytes):
                 self._grow(end)
-            self._view[pointer.address : end] = self._zeros[:size]
+            self._view[span.pointer.address : end] = self._zeros[: span.size]
         else:
             self.runs(span)[...] = 0
 

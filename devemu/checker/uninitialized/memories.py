@@ -32,7 +32,7 @@ class _Spaces(dict[Space, Marks]):
         self._latest: deque[tuple[Space, int, int]] = deque(maxlen=_MARKINGS_KEPT)
 
     def _count_marking(self, span: Span) -> None:
-        space, start, _ = span.pointer
+        space, start = span.pointer.space, span.pointer.address
         self.markings += 1
         self._latest.appendleft((space, start, start + len(span.bytes)))
 

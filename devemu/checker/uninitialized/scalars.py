@@ -29,7 +29,7 @@ class ScalarAccesses:
         self._has_cached_marks = False
 
     def load(self, span: Span, site: Site) -> Unknown | None:
-        memories, (space, address, _) = self._memories, span.pointer
+        memories, space, address = self._memories, span.pointer.space, span.pointer.address
         is_clean = memories.spaces[space].is_clean(span)
         if is_clean and not (self._has_cached_marks and space is Space.GM):
             return None

@@ -140,7 +140,7 @@ class Tracker:
 
     def _leave_arbitrary(self, span: Span, instruction: Instruction) -> None:
         """A loop does so to the same pads or scratch space again and again."""
-        space, _, extent = span.pointer
+        space, extent = span.pointer.space, span.pointer.extent
         key = instruction.site, instruction.opcode, space, span.area, extent and extent.start
         if (mark := self._arbitrary.get(key)) is None:
             place = self._memories.of_span(span)
