@@ -41,15 +41,14 @@ def this_block() -> "Block":
     return block
 
 
-class DecodedCalls(dict[Hashable, Any]):
-    """What decoded.py keeps of each call, or None for one that cannot be repeated."""
-
-    held_bytes = 0
-    """The size of the arrays that they hold."""
-    misses = 0
-    """How many have found no room."""
-
+class DecodedCalls:
     def __init__(self) -> None:
+        self.kept: dict[Hashable, Any] = {}
+        """What decoded.py keeps of each call, or None for one that cannot be repeated."""
+        self.held_bytes = 0
+        """The size of the arrays that they hold."""
+        self.misses = 0
+        """How many have found no room."""
         self.made_once: set[Hashable] = set()
 
 
@@ -111,7 +110,7 @@ class Block:
         finally:
             if self.observer and not isinstance(error, Halted):
                 self.observer.finish()
-            self.decoded.clear()
+            self.decoded.kept.clear()
             self._arithmetic.__exit__(None, None, None)
             running_block.reset(self._token)
 

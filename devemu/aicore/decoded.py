@@ -2,7 +2,8 @@
 
 Finding an instruction's operands and holding it against its rules takes longer than its work. So a front end can give a
 call a key that stands for its site and all its arguments, and try to `repeat` it. Failing that it has it `decode`d,
-which keeps what it gives the pipes. A repeat gives them the same, so the work is done and the record is judged anew.
+which keeps what it gives the pipes and the registers. A repeat gives them the same, so the work is done and the record
+is judged anew.
 
 A call is kept only if it went by nothing but its key, the mask and CTRL. That is watched while it is decoded, but for
 two things that the front end must know: it looks at memory only in its work, and uses no state of the language.
@@ -17,17 +18,19 @@ from typing import Any
 import numpy as np
 
 from devemu.aicore.addresses import Extent, Pointer, Space, Span
-from devemu.aicore.block import Block
+from devemu.aicore.block import Block, DecodedCalls
 from devemu.aicore.flags import PipeID
 from devemu.aicore.records import Instruction, ObservedWork
 from devemu.aicore.registers import Mode, Registers
+from devemu.aicore.storage import Storage
 from devemu.structures import dataclass
 
 _MOST_CALLS = 1 << 11
 _MOST_HELD_BYTES = 1 << 23
 _MISSES_WHEN_FULL = 1 << 13
 """After so many, the kernel has probably gone on to another loop."""
-_IN_THE_KEY = frozenset(("mask", "mask_counts", "ctrl", "set_at", "watchpoints", "name_result"))
+_IN_THE_KEY = "mask", "mask_counts", "ctrl"
+_MAY_BE_READ = frozenset((*_IN_THE_KEY, "set_at", "watchpoints", "name_result"))
 _in_loops: set[int] = set()
 """The hashes of the keys that have come again in any block. The next block will probably repeat them too."""
 
@@ -44,55 +47,45 @@ class _InGm:
     """The lists that have it, each as its only span."""
     on_moving: Callable[[Span], None] | None = None
 
+    def move(self, storage: Storage, to: Pointer) -> None:
+        old = self.span
+        span = storage.access(to, old.size, self.alignment, old.rows, old.pitch)
+        for holder in self.holders:
+            holder[0] = span
+        if self.on_moving:
+            self.on_moving(span)
+
 
 @dataclass(slots=True)
 class _Decoded:
     steps: list[Step]
-    used: list[int]
-    """Which of the call's extents it touches."""
-    mask: int
-    mask_counts: bool
-    """The call leaves these two behind."""
     scalar: np.ndarray | None
     in_gm: _InGm | None
     has_turn: Callable[[], bool] | None
     """Whether the unit flags that it waits for would let it through now."""
 
 
-def repeat(
-    block: Block, key: Hashable, extents: Sequence[Extent | None], scalar: object = None, in_gm: Pointer | None = None
-) -> bool:
+def repeat(block: Block, key: Hashable, scalar: object = None, in_gm: Pointer | None = None) -> bool:
     """Make a call again, and tell whether that could be done. It is for calls that return nothing.
 
-    `extents` are those of its operands. Their bounds are in the key, but they can be other objects each time. `scalar`
-    and `in_gm` are the values of arguments that are not in the key.
+    The key has the bounds of its operands' extents, of which none may have been taken away. `scalar` and `in_gm` are
+    the values of arguments that are not in the key.
     """
     registers, pipes = block.registers, block.pipes
-    is_mask_left = bool(registers.set_at) and _is_mask_left(registers)
-    decoded = block.decoded.get((key, registers.mask, registers.mask_counts, registers.ctrl, is_mask_left))
+    is_mask_left = _is_mask_left(registers) if registers.set_at else False
+    decoded = block.decoded.kept.get((key, registers.mask, registers.mask_counts, registers.ctrl, is_mask_left))
     if decoded is None or pipes.stalled or pipes.armed or registers.watchpoints:
         return False
-    if decoded.has_turn and not decoded.has_turn():
+    if decoded.has_turn is not None and not decoded.has_turn():
         return False
-    for at in decoded.used:
-        extent: Any = extents[at]
-        if extent.taken_away:
-            return False
-        extent.is_used = True
     if scalar is not None:
         decoded.scalar[()] = scalar
-    if in_gm and (moved := decoded.in_gm):
+    if in_gm is not None:
         if registers.atomic_mode:
             return False
-        _, size, rows, pitch = moved.span.area
-        span = block.storage.access(in_gm, size, moved.alignment, rows, pitch)
-        for holder in moved.holders:
-            holder[0] = span
-        if moved.on_moving:
-            moved.on_moving(span)
+        decoded.in_gm.move(block.storage, in_gm)
     for step in decoded.steps:
         step()
-    registers.mask, registers.mask_counts = decoded.mask, decoded.mask_counts
     return True
 
 
@@ -107,15 +100,15 @@ def decode(
 ) -> None:
     """Make a call, and keep it if it can be repeated. Only its work may read `scalar`, where a repeat puts its own.
 
-    `keyed` names further registers that it reads, whose values are in the key.
+    `extents` are those whose bounds are in the key, and `keyed` names the further registers whose values are.
     """
-    registers, pipes = block.registers, block.pipes
+    registers, pipes, calls = block.registers, block.pipes, block.decoded
     key = key, registers.mask, registers.mask_counts, registers.ctrl, _is_mask_left(registers)
     is_unusual = pipes.stalled or pipes.armed or registers.watchpoints or (in_gm and registers.atomic_mode)
-    if key in block.decoded or is_unusual or not _has_room(block) or _is_new(block, key):
+    if key in calls.kept or is_unusual or not _has_room(block) or _is_new(block, key):
         call()
     else:
-        block.decoded[key] = _watched(block, extents, call, scalar, (*keyed, "atomic_mode") if in_gm else keyed, in_gm)
+        calls.kept[key] = _watched(block, extents, call, scalar, (*keyed, "atomic_mode") if in_gm else keyed, in_gm)
 
 
 def _is_mask_left(registers: Registers) -> bool:
@@ -130,18 +123,20 @@ def _is_new(block: Block, key: Hashable) -> bool:
         if len(_in_loops) == _MOST_CALLS:
             _in_loops.clear()
         _in_loops.add(digest)
-    if digest in _in_loops or len(made) == _MOST_CALLS:
+    if digest in _in_loops:
         return False
+    if len(made) == _MOST_CALLS:  # a longer loop would find no room
+        made.clear()
     made.add(digest)
     return True
 
 
 def _has_room(block: Block) -> bool:
-    if len(block.decoded) < _MOST_CALLS and block.decoded.held_bytes < _MOST_HELD_BYTES:
+    if len(block.decoded.kept) < _MOST_CALLS and block.decoded.held_bytes < _MOST_HELD_BYTES:
         return True
     block.decoded.misses += 1
     if block.decoded.misses == _MISSES_WHEN_FULL:
-        block.decoded = type(block.decoded)()
+        block.decoded = DecodedCalls()
     return False
 
 
@@ -155,20 +150,16 @@ def _watched(
 ) -> _Decoded | None:
     """Make the call, and return what it has come to if that can be repeated."""
     real = registers, storage, _ = block.registers, block.storage, block.pipes
-    ctrl, set_at, held_bytes = registers.ctrl, dict(registers.set_at), storage.held_bytes
+    set_at, held_bytes = dict(registers.set_at), storage.held_bytes
+    in_the_key = {name: getattr(registers, name) for name in _IN_THE_KEY}
     watch = _Watch(block)
     block.registers, block.storage, block.pipes = watch.stand_ins()
     try:
         call()
     finally:
         block.registers, block.storage, block.pipes = real
-    has_changed_modes = "set_at" in watch.registers and (registers.set_at != set_at or _is_mask_left(registers))
-    if (
-        watch.has_strayed
-        or has_changed_modes
-        or registers.ctrl != ctrl
-        or not watch.registers <= _IN_THE_KEY.union(keyed)
-    ):
+    has_changed_modes = "set_at" in watch.read and (registers.set_at != set_at or _is_mask_left(registers))
+    if watch.has_strayed or has_changed_modes or not watch.read <= _MAY_BE_READ.union(keyed):
         return None
     if not watch.extents.issubset(extents):
         return None
@@ -177,8 +168,10 @@ def _watched(
     if in_gm and not watch.in_gm:
         return None
     block.decoded.held_bytes += storage.held_bytes - held_bytes
-    used = [at for at, each in enumerate(extents) if each in watch.extents]
-    return _Decoded(watch.steps, used, registers.mask, registers.mask_counts, scalar, watch.in_gm, watch.has_turn)
+    for name, value in watch.written.items():
+        if name not in in_the_key or in_the_key[name] != value:
+            watch.steps.append(partial(setattr, registers, name, value))
+    return _Decoded(watch.steps, scalar, watch.in_gm, watch.has_turn)
 
 
 class _Watch:
@@ -187,7 +180,9 @@ class _Watch:
     def __init__(self, block: Block) -> None:
         self.real_registers, self.storage, self.pipes = block.registers, block.storage, block.pipes
         self.steps: list[Step] = []
-        self.registers: set[str] = set()
+        self.read: set[str] = set()
+        """The registers whose earlier values it has gone by."""
+        self.written: dict[str, object] = {}
         self.extents: set[Extent] = set()
         self.in_gm: _InGm | None = None
         self.has_turn: Callable[[], bool] | None = None
@@ -204,11 +199,12 @@ class _Registers:
         vars(self)["_watch"] = watch
 
     def __getattr__(self, name: str) -> Any:
-        self._watch.registers.add(name)
+        if name not in self._watch.written:
+            self._watch.read.add(name)
         return getattr(self._watch.real_registers, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        self._watch.registers.add(name)
+        self._watch.written[name] = value
         setattr(self._watch.real_registers, name, value)
 
 

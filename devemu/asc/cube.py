@@ -39,14 +39,15 @@ class Nd2NzParams:
 
 
 _NEWER_FIELDS = "unit_flag", "cmatrix_source", "cmatrix_init_val"
-_OLDER_FIELDS = "is_bias", "fm_offset", "en_ssparse", "en_winograd_a", "en_winograd_b"
+_ALL_FIELDS = "is_bias", "fm_offset", "en_ssparse", "en_winograd_a", "en_winograd_b", *_NEWER_FIELDS
+_BOOLS = bool, np.bool_
 
 
 def _begins_as_older(others: tuple[Any, ...]) -> bool:
     """The older fields begin with a truth value and a number, and the newer ones the other way round."""
-    if not others or not isinstance(others[0], bool | np.bool_):
+    if not others or not isinstance(others[0], _BOOLS):
         return False
-    return bool(others[0]) or len(others) == 1 or not isinstance(others[1], bool | np.bool_)
+    return bool(others[0]) or len(others) == 1 or not isinstance(others[1], _BOOLS)
 
 
 @dataclass(init=False)
@@ -68,12 +69,12 @@ class MmadParams:
 
     def __init__(self, m: int = 0, n: int = 0, k: int = 0, *others: Any, **named: Any) -> None:
         self.m, self.n, self.k = m, n, k
-        names = *_OLDER_FIELDS, *_NEWER_FIELDS
-        is_older = len(others) > len(_NEWER_FIELDS) or _begins_as_older(others)
-        given = dict(zip(names if is_older else _NEWER_FIELDS, others, strict=False))
-        if len(given) < len(others) or not named.keys() <= set(names) - given.keys():
-            raise TypeError(f"MmadParams takes m, n, k, {', '.join(names)}, each at most once")
-        vars(self).update((name, value) for name, value in (given | named).items() if value is not None)
+        names = _ALL_FIELDS if len(others) > len(_NEWER_FIELDS) or _begins_as_older(others) else _NEWER_FIELDS
+        if len(others) > len(names) or (named and not named.keys() <= set(_ALL_FIELDS) - set(names[: len(others)])):
+            raise TypeError(f"MmadParams takes m, n, k, {', '.join(_ALL_FIELDS)}, each at most once")
+        for name, value in (*zip(names, others, strict=False), *named.items()):
+            if value is not None:
+                setattr(self, name, value)
 
 
 @dataclass
@@ -213,6 +214,7 @@ def set_fix_pipe_pre_quant_flag(config: int) -> None:
     this_block().registers.quant_word = int(config) & special.WORD
 
 
+@repeatable
 def fixpipe(dst: GlobalTensor | LocalTensor, src: LocalTensor, *args: Any, **keywords: Any) -> None:
     """Take (params, config), after a `cbuf_workspace` in L1 for the modes that scale each column by its own word."""
     has_words = "cbuf_workspace" in keywords or any(isinstance(each, BaseTensor) for each in args[:1])

@@ -71,17 +71,16 @@ class Buffer:
     def __post_init__(self) -> None:
         self._name = f"the {self.position.name} buffer of line {self.made_at[1]}"
         self._space = space_of(self.position)
-        self.lease = self.new_lease()
+        self.renew_lease()
+
+    def renew_lease(self) -> None:
+        self.lease = Extent(self.address, self.address + self.length, self._name)
         """What its tensors may touch, from one alloc_tensor to the next."""
+        self.start = Pointer(self._space, self.address, self.lease)
 
-    def new_lease(self) -> Extent:
-        return Extent(self.address, self.address + self.length, self._name)
-
-    def tensor(self, dtype: DataType, offset: int = 0, size: int | None = None) -> LocalTensor:
-        element = (dtype if type(dtype) is DataType else checked(dtype)).sizeof()
-        length = self.length - self.length % element if size is None else size * element
-        pointer = Pointer(self._space, self.address + offset, self.lease)
-        return view_of_buffer(self, dtype, self.position, pointer, length)
+    def tensor(self, dtype: DataType, offset: int, size: int) -> LocalTensor:
+        """`offset` and `size` count bytes."""
+        return view_of_buffer(self, dtype, self.position, self.start + offset, size)
 
 
 class BufferOwner:
@@ -126,7 +125,8 @@ class TBuf(BufferOwner):
     ) -> LocalTensor:
         if isinstance(len, Iterable):
             return self.get(dtype, shape=len)
-        tensor = self.get_with_offset(len, 0, dtype) if len else self._leased().tensor(dtype)
+        buffer = self._leased()
+        tensor = self.get_with_offset(len, 0, dtype) if len else buffer.tensor(checked(dtype), 0, buffer.length)
         if shape is not None:
             tensor.shape = tuple(shape)
             tensor.set_shape_info(ShapeInfo(tensor.shape))
@@ -149,17 +149,17 @@ class TBuf(BufferOwner):
     def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
         """`size` is in elements and `buf_offset` in bytes."""
         size, buf_offset = int(size), int(buf_offset)
-        buffer, end = self._leased(), buf_offset + size * dtype.sizeof()
+        buffer, end = self._leased(), buf_offset + size * checked(dtype).sizeof()
         if buf_offset % DATA_BLOCK:
             this_block().reporter.complain("misaligned", f"buf_offset {buf_offset} is not a multiple of {DATA_BLOCK}")
         expect(end <= buffer.length, f"bytes {buf_offset}..{end} of a TBuf of {buffer.length}", "out-of-bounds")
-        return buffer.tensor(dtype, buf_offset, size)
+        return buffer.tensor(dtype, buf_offset, end - buf_offset)
 
     def _leased(self) -> Buffer:
         """After a reset of its pool the buffer is still there, for new tensors."""
         buffer = self._buffers[0]
         if buffer.lease.taken_away:
-            buffer.lease = buffer.new_lease()
+            buffer.renew_lease()
         return buffer
 
 
@@ -183,23 +183,25 @@ class TQueBind(BufferOwner):
         self._queued.clear()
         self._turn = 0
         if buffers:
+            self._block = this_block()
             self._forward = _event_between(*self._path)
             self._reverse = None if self._forward is None else _OPPOSITES[self._forward]
 
     def alloc_tensor(self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None) -> Any:
         """Return a tensor of that type, or make the one that is given view the buffer."""
-        wanted, site = self._type_or_tensor("alloc_tensor", dtype, tensor), users_site(2)
-        if isinstance(wanted, LocalTensor):
-            vars(wanted).update(vars(self._allocate(wanted.dtype, site)))
-            return None
-        return self._allocate(wanted, site)
+        wanted = self._type_or_tensor("alloc_tensor", dtype, tensor)
+        if isinstance(wanted, DataType):
+            return self._allocate(wanted, users_site(2))
+        vars(wanted).update(vars(self._allocate(wanted.dtype, users_site(2))))
+        return None
 
     def _allocate(self, dtype: DataType, site: Site) -> LocalTensor:
         buffers = self._own or self._buffers
         for _ in buffers:
             buffer, self._turn = buffers[self._turn], (self._turn + 1) % len(buffers)
             if buffer.state is _FREE:
-                buffer.lease, buffer.taken_at = buffer.new_lease(), site
+                buffer.renew_lease()
+                buffer.taken_at = site
                 return self._take(buffer, _OCCUPIED, dtype, site)
         expect(False, f"alloc_tensor: all {len(buffers)} buffers are in use; is a free_tensor missing?")
         return hang(Wait.FREE_BUFFER, Wait.FREE_BUFFER.text)
@@ -217,7 +219,7 @@ class TQueBind(BufferOwner):
         event = self._forward if src_user_pos is dst_user_pos is None else self._event(src_user_pos, dst_user_pos)
         self._hand_on(buffer, _ENQUEUED, event, site)
         self._queued.append(buffer)
-        if not this_block().compilation.insert_sync:
+        if not self._block.compilation.insert_sync:
             buffer.lease.taken_away = "enque, and before deque", site
 
     def deque(
@@ -231,8 +233,9 @@ class TQueBind(BufferOwner):
         """Return the oldest tensor, with that type, or take back the one that is given."""
         wanted = self._type_or_tensor("deque", dtype, tensor)
         event = self._forward if src_user_pos is dst_user_pos is None else self._event(src_user_pos, dst_user_pos)
-        buffer = self._queued[0] if self._queued else None
-        if isinstance(wanted, LocalTensor):
+        if isinstance(wanted, DataType):
+            buffer = self._queued[0] if self._queued else None
+        else:
             buffer = self._buffer_of(wanted)
         if buffer is None or buffer not in self._queued:
             expect(False, "deque of a tensor that is not enqueued" if buffer else "deque from an empty queue")
@@ -241,7 +244,7 @@ class TQueBind(BufferOwner):
             headline = f"deque waits for {event.name}, but enque has set {buffer.flag[0].name}"
             this_block().reporter.complain("queue-misuse", f"{headline}\nFix: give both the same positions.")
         self._queued.remove(buffer)
-        if not isinstance(wanted, LocalTensor):
+        if isinstance(wanted, DataType):
             return self._take(buffer, _DEQUEUED, wanted, users_site(2))
         self._take(buffer, _DEQUEUED, wanted.dtype, users_site())
         return None
@@ -288,9 +291,10 @@ class TQueBind(BufferOwner):
             raise TypeError(f"{name} needs a dtype or a tensor")
         if isinstance(wanted, LocalTensor) and self._depth:
             this_block().reporter.complain("queue-misuse", f"{name} in place needs a depth of 0, not {self._depth}")
-        if not isinstance(wanted, LocalTensor):
-            self._expect_depth(f"{name} with a dtype")
-        return wanted
+        if isinstance(wanted, LocalTensor):
+            return wanted
+        self._expect_depth(f"{name} with a dtype")
+        return checked(wanted)
 
     def _expect_depth(self, call: str) -> None:
         if not self._depth:
@@ -313,7 +317,7 @@ class TQueBind(BufferOwner):
     def _take(self, buffer: Buffer, state: State, dtype: DataType, site: Site) -> LocalTensor:
         self._await(buffer, site)
         buffer.state, buffer.lease.taken_away = state, None
-        return buffer.tensor(dtype)
+        return view_of_buffer(buffer, dtype, buffer.position, buffer.start, buffer.length)
 
     def _hand_on(self, buffer: Buffer, state: State, event: HardEvent | None, site: Site) -> None:
         if buffer.flag:
@@ -322,12 +326,12 @@ class TQueBind(BufferOwner):
         if event is not None:
             (source, target), number = PIPES_OF[event], self._tpipe.alloc_event_id(event)
             buffer.flag = event, number
-            this_block().pipes.set_flag(source, target, number, site, True)
+            self._block.pipes.set_flag(source, target, number, site, True)
 
     def _await(self, buffer: Buffer, site: Site) -> None:
         if flag := buffer.flag:
             (source, target), buffer.flag = PIPES_OF[flag[0]], None
-            this_block().pipes.wait_flag(source, target, flag[1], site)
+            self._block.pipes.wait_flag(source, target, flag[1], site)
             self._tpipe.release_event_id(flag[1], flag[0])
 
 

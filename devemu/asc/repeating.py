@@ -17,36 +17,40 @@ from devemu.asc.tensors import GlobalTensor, LocalTensor, pointer_of
 from devemu.frames import users_site
 
 _Call = TypeVar("_Call", bound=Callable[..., None])
-_INTEGER, _FLOAT, _TENSOR, _IN_GM, _STRUCT, _LIST, _OTHER = range(7)
-"""Only an integer's is false."""
+
+# The classes of arguments, by kind. Each enters when it is first met. Plain sets are the quickest to ask.
+_INTEGERS: set[type] = {int, bool, NoneType}
+"""They stand for themselves in a key, as enums do."""
+_FLOATS: set[type] = {float}
+_ON_CHIP: set[type] = {LocalTensor}
+_STRUCTS: dict[type, Callable[[Any], tuple[Any, ...]]] = {list: tuple, tuple: tuple}
+"""Each has what returns its fields."""
 
 
-class _Kinds(dict[type, int]):
+def _meet(kind: type) -> None:
     """A number that is polled or unknown notes each use, so it is of no kind that a key can have."""
-
-    def __missing__(self, kind: type) -> int:
-        self[kind] = _OTHER
-        if kind is NoneType:
-            self[kind] = _INTEGER
-        elif kind in (int, bool, float) or (issubclass(kind, Scalar) and not issubclass(kind, Polled)):
-            self[kind] = _INTEGER if issubclass(kind, int) else _FLOAT
-        elif kind.__module__.startswith("devemu."):
-            if issubclass(kind, Enum):
-                self[kind] = _INTEGER
-            elif issubclass(kind, LocalTensor):
-                self[kind] = _TENSOR
-            elif issubclass(kind, GlobalTensor):
-                self[kind] = _IN_GM
-            elif is_dataclass(kind) and len(names := [each.name for each in fields(kind)]) > 1:
-                self[kind], _FIELDS[kind] = _STRUCT, attrgetter(*names)
-        elif kind in (list, tuple):
-            self[kind] = _LIST
-        return self[kind]
+    if kind in _INTEGERS or kind in _ON_CHIP or kind in _STRUCTS:
+        return
+    if issubclass(kind, Scalar) and not issubclass(kind, Polled):
+        (_INTEGERS if issubclass(kind, int) else _FLOATS).add(kind)
+    elif not kind.__module__.startswith("devemu."):
+        return
+    elif issubclass(kind, Enum):
+        _INTEGERS.add(kind)
+    elif issubclass(kind, LocalTensor):
+        _ON_CHIP.add(kind)
+    elif is_dataclass(kind) and len(names := [each.name for each in fields(kind)]) > 1:
+        _STRUCTS[kind] = attrgetter(*names)
 
 
-_KINDS = _Kinds()
-_FIELDS: dict[type, Callable[[Any], tuple[Any, ...]]] = {}
-_kind_of = _KINDS.__getitem__
+def _without_key(call: Callable[..., None], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    """Make a call that has no key, though it may have one from now on."""
+    for each in (*args, *keywords.values()):
+        _meet(type(each))
+        if get_fields := _STRUCTS.get(type(each)):
+            for value in get_fields(each):
+                _meet(type(value))
+    call(*args, **keywords)
 
 
 def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str] = (), depth: int = 2) -> _Call:
@@ -58,50 +62,53 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
 
     @functools.wraps(call)
     def repeating(*args: Any, **keywords: Any) -> None:
-        block, given = running_block.get(), args
-        scalar: object = None
+        block = running_block.get()
         if block is None:
             return call(*args, **keywords)
-        if scalar_at == len(args) and "scalar" in keywords:
-            args = given = *args, keywords.pop("scalar")
-        if scalar_at and len(args) > scalar_at:
-            tensor, value = args[scalar_at - 1], args[scalar_at]
-            if _KINDS[type(tensor)] != _TENSOR or _KINDS[type(value)] > _FLOAT or value is None:
-                return call(*args, **keywords)
-            scalar = float(value) if tensor.dtype is float32 else converted(value, tensor.dtype)  # the first is quicker
-            given = args[:scalar_at] + args[scalar_at + 1 :]
+        given, scalar, in_gm = args, None, None
+        if scalar_at:
+            if scalar_at == len(args) and "scalar" in keywords:
+                args = given = *args, keywords.pop("scalar")
+            if len(args) > scalar_at:
+                tensor, value = args[scalar_at - 1], args[scalar_at]
+                is_number = type(value) in _FLOATS or (type(value) in _INTEGERS and value is not None)
+                if not is_number or type(tensor) not in _ON_CHIP:
+                    return _without_key(call, args, keywords)
+                scalar = float(value) if tensor.dtype is float32 else converted(value, tensor.dtype)  # for speed
+                given = args[:scalar_at] + args[scalar_at + 1 :]
         parts: list[Any] = [call, users_site(depth)]
         if keywords:
             parts += keywords
             given = *given, *keywords.values()
-        extents, in_gm = [], None
         for each in given:
-            if (kind := _KINDS[type(each)]) == _TENSOR:
+            kind = type(each)
+            if kind in _ON_CHIP:
                 at = pointer_of(each)
-                space, address, extent = at.space, at.address, at.extent
-                if extent:
-                    parts += space, address, each.dtype.name, extent.start, extent.stop, extent.name
-                    extents.append(extent)
+                if (extent := at.extent) is None:
+                    parts += at.space, at.address, each.dtype.name, None
+                elif extent.taken_away or (block.reporter.is_pedantic and not extent.is_used):
+                    return call(*args, **keywords)  # a repeat does not look at its tensors
                 else:
-                    parts += space, address, each.dtype.name, None
-            elif kind == _INTEGER:
+                    parts += at.space, at.address, each.dtype.name, extent.start, extent.stop, extent.name
+            elif kind in _INTEGERS:
                 parts.append(each)
-            elif kind == _IN_GM and in_gm is None:
+            elif kind is GlobalTensor and in_gm is None:
                 in_gm = pointer_of(each)
-                parts += GlobalTensor, each.dtype.name
-            elif kind == _STRUCT and not any(map(_kind_of, map(type, values := _FIELDS[type(each)](each)))):
-                parts += type(each), values
-            elif kind == _LIST and not any(map(_kind_of, map(type, each))):
-                parts += list, tuple(each)
+                parts += kind, each.dtype.name
+            elif kind in _STRUCTS and _INTEGERS.issuperset(map(type, values := _STRUCTS[kind](each))):
+                parts += kind, values
+            elif kind in _FLOATS:
+                parts += kind, each.hex()  # 0.0 and -0.0 are equal
             else:
-                return call(*args, **keywords)
+                return _without_key(call, args, keywords)
         key = tuple(parts)
-        if decoded.repeat(block, key, extents, scalar, in_gm):
+        if decoded.repeat(block, key, scalar, in_gm):
             return None
         operand = None
         if scalar_at and scalar is not None:
             operand = converted(value, tensor.dtype)
             args = *args[:scalar_at], operand.view(ScalarOperand), *args[scalar_at + 1 :]
+        extents = [pointer_of(each).extent for each in given if type(each) in _ON_CHIP]
         return decoded.decode(block, key, extents, functools.partial(call, *args, **keywords), operand, keyed, in_gm)
 
     return cast(_Call, repeating)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
+from os.path import dirname
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -188,9 +188,9 @@ def _is_from_a_known_library(function: FunctionType) -> bool:
     """Tell by its file whether it is devemu's, numpy's, torch's or Python's own. None of those is part of a kernel."""
     file = function.__code__.co_filename
     packages = [getattr(sys.modules.get(name), "__file__", None) for name in ("devemu", "numpy", "torch")]
-    if file.startswith(("<frozen ", *(f"{Path(each).parent}/" for each in packages if each))):
+    if file.startswith(("<frozen ", *(f"{dirname(each)}/" for each in packages if each))):
         return True
-    return file.startswith(f"{Path(ast.__file__).parent}/") and "-packages/" not in file
+    return file.startswith(f"{dirname(ast.__file__)}/") and "-packages/" not in file
 
 
 def _contents(function: FunctionType) -> Iterator[object]:

@@ -128,13 +128,14 @@ def number(value: Any, dtype: DataType) -> Any:
 
 
 as_int32: Callable[[Any], int] = maker(int32)
+_INT32, _INT32_VALUES = scalar_class(int32.name), builtins.range(-(1 << 31), 1 << 31)
 
 
 def run_time(value: Any) -> Any:
     """Type a plain number as the compiler would. Anything else, and an integer too large for that, stays."""
     kind = type(value)
     if kind is int:
-        return as_int32(value) if -(1 << 31) <= value < 1 << 31 else value
+        return _INT32(value) if value in _INT32_VALUES else value
     if kind is float or kind is bool:
         return number(value, float32 if kind is float else int8)
     if kind is UnknownScalar:
@@ -176,7 +177,8 @@ def range(*bounds: int) -> Iterator[Any]:
     steps = builtins.range(*bounds)
     if steps.step < 0 and steps.start < steps.stop:
         raise ValueError("this loop would never end: a kernel's range always tests i < stop")
-    return map(as_int32, steps if steps.step > 0 else ())
+    fits = steps.start in _INT32_VALUES and steps.stop in _INT32_VALUES
+    return map(_INT32 if fits else as_int32, steps if steps.step > 0 else ())
 
 
 def carried(value: Any) -> Any:

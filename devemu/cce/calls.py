@@ -76,11 +76,14 @@ class Calls:
                 self._note_addresses(key, intrinsic, words)
                 return
             extents = [self._operands.extent_at(space, address) for space, address in addresses]
+            if any(each and each.taken_away for each in extents):
+                self._make(intrinsic, words)
+                return
             key = key, *[each and (each.start, each.stop, each.name, each.is_nominal) for each in extents]
         if intrinsic.keyed:
             values = [getattr(self._block.registers, name) for name in intrinsic.keyed]
             key = key, *[tuple(each.items()) if isinstance(each, dict) else each for each in values]
-        if not decoded.repeat(self._block, key, extents, scalar, in_gm):
+        if not decoded.repeat(self._block, key, scalar, in_gm):
             call = partial(self._make, intrinsic, words, scalar)
             decoded.decode(self._block, key, extents, call, scalar, intrinsic.keyed, in_gm)
 

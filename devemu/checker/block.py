@@ -8,7 +8,7 @@ from devemu.aicore.records import Effect, Instruction, Observed
 from devemu.checker.cache_lines import CacheLines
 from devemu.checker.clocks import Clock, Clocks
 from devemu.checker.gm_traffic import GmTraffic
-from devemu.checker.hazards import Hazards
+from devemu.checker.hazards.screening import Hazards
 from devemu.checker.library_ub import LibraryUb
 from devemu.checker.sharing.history import History
 from devemu.checker.sharing.link import Link
@@ -82,18 +82,18 @@ class BlockChecker:
 
     def flag_observer(self, instruction: Instruction) -> Callable[[Site], None]:
         polls, clocks, pipe, told = self._polls, self._clocks, int(instruction.pipe), self._flags[instruction.subject]
-        is_set = instruction.effect is Effect.SET_FLAG
 
-        def observe(site: Site) -> None:
-            if polls and polls.has_reads:
-                instruction.site = site
-                polls.note(instruction)
-            if is_set:
-                told.append(clocks.after(pipe))
-            else:
-                clocks.learn(pipe, told.popleft())
+        def on_set(site: Site) -> None:
+            if polls is not None and polls.has_reads:
+                polls.note_flag(site)
+            told.append(clocks.after(pipe))
 
-        return observe
+        def on_wait(site: Site) -> None:
+            if polls is not None and polls.has_reads:
+                polls.note_flag(site)
+            clocks.learn(pipe, told.popleft())
+
+        return on_set if instruction.effect is Effect.SET_FLAG else on_wait
 
     def withholds_news(self) -> bool:
         return self._polls is not None and self._polls.withholds_news()

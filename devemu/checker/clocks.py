@@ -163,10 +163,12 @@ class Clocks:
                     and not (may_be_bare or later.fetch)
                     and self._orders_other_pipes(earlier, later)
                 )
+            if each.is_small_product:
+                return False
             if each.number > latest:
                 latest = each.number
         if pipe in self._self_ordered:
-            return not any(each.is_small_product for each in earlier)
+            return True
         if pipe != _V or may_be_bare or not self._inserts_as_usual:
             return False
         clock = self.known[_V] = self.known[_V].copy()
@@ -186,9 +188,14 @@ class Clocks:
 
     def _insert_flag(self, earlier: Access, later: Access) -> None:
         """The compiler may put it anywhere between the two, so nothing after the first is sure to be covered."""
-        clock = list(earlier.known)
-        clock[earlier.pipe] = earlier.number
-        self.learn(later.pipe, clock)
+        source, target = earlier.pipe, later.pipe
+        if target != _S and source in (_S, target):  # then the target knows all that the earlier one did
+            clock = self.known[target] = self.known[target].copy()
+            clock[source] = max(clock[source], earlier.number)
+        else:
+            clock = list(earlier.known)
+            clock[source] = earlier.number
+            self.learn(target, clock)
 
     def is_compilers_concern(self, earlier: Access, later: Access) -> bool:
         """It finds dependencies by the library's tensors, and so not those of bare intrinsics and pointers."""

@@ -9,6 +9,8 @@ from devemu.aicore.isa.conversion import RoundMode, bits_of, convert, is_integer
 from devemu.aicore.table.elementwise import LaneRules
 
 _FLOAT16 = np.dtype(np.float16)
+_LEAST_NORMAL = {2: 2.0**-14, 4: 2.0**-126, 8: 2.0**-1022}
+"""By the size of the type."""
 
 
 class Arithmetic(NamedTuple):
@@ -91,8 +93,8 @@ class Arithmetic(NamedTuple):
 def _flushed(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind != "f":
         return values
-    least = np.finfo(values.dtype).smallest_normal
-    if not values.size or values.min() >= least or values.max() <= -least:
+    least = _LEAST_NORMAL[values.itemsize]
+    if not values.size or values.item(values.argmin()) >= least or values.item(values.argmax()) <= -least:
         return values
     return np.where(np.abs(values) < least, values * 0, values)
 

@@ -79,6 +79,8 @@ class Fixpipe:
                 )
             ]
         words = _words(block, call, quant, n)
+        if len(outs) == len(outs[0].operands) == 1:
+            block.storage.can_move(outs[0].operands[0].spans, outs[0].operands[0].move_to)
         for at in range(matrices):
             source = TypedPointer(a.pointer + at * a_step, a.dtype)
             values = Strips(block, source, m, n, SIDE * a_stride, rules.alignment["src"])

@@ -5,6 +5,7 @@ as a fractal, and stores one after the other. ZZ stores fractals row by row. ZN 
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,17 @@ def unpacked(packed: np.ndarray, bits: int) -> np.ndarray:
     shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
     fields = (packed.view(np.uint8)[..., None] << shifts).view(np.int8) >> 8 - bits
     return np.reshape(fields, (*packed.shape[:-1], -1))
+
+
+def _swapped(stored: np.ndarray, outer: int, inner: int, width: int) -> np.ndarray:
+    """Return [..][outer][inner] runs of that width as [..][inner][outer]. NumPy is slow to transpose short runs."""
+    runs = stored.reshape(-1, width)
+    return runs.take(_swapped_order(len(runs), outer, inner), 0)
+
+
+@lru_cache
+def _swapped_order(count: int, outer: int, inner: int) -> np.ndarray:
+    return np.arange(count).reshape(-1, outer, inner).swapaxes(1, 2).ravel()
 
 
 class Factor(NamedTuple):
@@ -46,7 +58,7 @@ class Factor(NamedTuple):
         taken, pitch = SIDE * align(columns, width), SIDE * align(row_length, width)
 
         def matrix(stored: np.ndarray) -> np.ndarray:
-            return stored.reshape(bands, -1, SIDE, width).swapaxes(1, 2).reshape(bands * SIDE, -1)[:rows, :columns]
+            return _swapped(stored, taken // (SIDE * width), SIDE, width).reshape(bands * SIDE, -1)[:rows, :columns]
 
         return cls([Operand.matrix(block, at, bands, taken, pitch, alignment)], matrix)
 
@@ -55,7 +67,7 @@ class Factor(NamedTuple):
         width, height = DATA_BLOCK // at.dtype.itemsize, align(rows, SIDE)
 
         def matrix(stored: np.ndarray) -> np.ndarray:
-            return stored.reshape(-1, height, width).swapaxes(0, 1).reshape(height, -1)[:rows, :columns]
+            return _swapped(stored, align(columns, width) // width, height, width).reshape(height, -1)[:rows, :columns]
 
         return cls([Operand.first(block, at, height * align(columns, width), alignment)], matrix)
 
@@ -65,7 +77,7 @@ class Factor(NamedTuple):
         return cls(transposed.operands, lambda stored: transposed.matrix(stored).T)
 
     def get(self) -> np.ndarray:
-        return self.matrix(*(each.get() for each in self.operands))
+        return self.matrix(*map(Operand.get, self.operands))
 
     def of_marks(self, marks: Sequence[np.ndarray]) -> np.ndarray:
         return (self.marks or self.matrix)(*marks)
@@ -104,25 +116,22 @@ class Strips:
         """Make the matrix out of each operand's values or marks."""
         if not self._whole:
             return parts[0]
-        whole = parts[0].reshape(self._whole, self._rows, self._width).swapaxes(0, 1).reshape(self._rows, -1)
+        whole = _swapped(parts[0], self._whole, self._rows, self._width).reshape(self._rows, -1)
         return np.hstack([whole, parts[1]]) if self._rest else whole
 
     def split(self, matrix: np.ndarray) -> list[np.ndarray]:
+        if not self._whole:
+            return [matrix]
         edge = self._whole * self._width
-        whole = matrix[:, :edge].reshape(self._rows, self._whole, self._width).swapaxes(0, 1)
-        parts = whole.reshape(self._whole, self._rows * self._width), matrix[:, edge:]
-        return [part for part in parts if part.size]
+        whole = _swapped(matrix[:, :edge], self._rows, self._whole, self._width).reshape(self._whole, -1)
+        return [whole, matrix[:, edge:]] if self._rest else [whole]
 
     def get(self) -> np.ndarray:
         return self.join([each.get() for each in self.operands])
 
     def put(self, matrix: np.ndarray) -> None:
-        edge = self._whole * self._width
-        if edge:
-            strips = self.operands[0].elements.reshape(self._whole, self._rows, self._width)
-            strips[...] = matrix[:, :edge].reshape(self._rows, self._whole, self._width).swapaxes(0, 1)
-        if self._rest:
-            self.operands[-1].put(matrix[:, edge:])
+        for operand, part in zip(self.operands, self.split(matrix), strict=True):
+            operand.put(part)
 
 
 class Rows(NamedTuple):

@@ -78,7 +78,7 @@ class Polls:
         """By address: the scalar stores of polled values that no later one has replaced."""
 
     def note(self, instruction: Instruction) -> None:
-        """Take note of any instruction."""
+        """Take note of any instruction but a flag's."""
         self._path += hash(instruction.site)
         writes = instruction.writes
         if (writes and writes[0].pointer.space is _GM) or instruction.effect in _MEETING_OTHERS:
@@ -87,6 +87,9 @@ class Polls:
             self._has_gone_on = True
         if self._watched:
             self._note_uses(instruction)
+
+    def note_flag(self, site: Site) -> None:
+        self._path += hash(site)
 
     def after_work(self, instruction: Instruction, is_small_read: bool) -> None:
         """Note whether the block works out anything new between its rereads. A loop that only waits does not."""

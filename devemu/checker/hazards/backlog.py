@@ -1,0 +1,42 @@
+"""Accesses to GM that have had no hazard. They enter the patches only once another may."""
+
+from devemu.aicore.addresses import Span
+from devemu.checker.clocks import Access
+from devemu.checker.hazards.patches import Patches
+from devemu.checker.hazards.under_way import UnderWay
+
+_LONGEST = 1 << 12
+
+
+class Backlog:
+    def __init__(self, patches: Patches) -> None:
+        self._patches = patches
+        self._under_way = UnderWay()
+        self.entries: list[tuple[Span, Access, bool]] = []
+        """Each says too whether it wrote."""
+        self.last_stores: dict[int, Access] = {}
+        """By pipe."""
+
+    def has_room_for(self, span: Span, access: Access, is_write: bool) -> bool:
+        """Take note of any access to GM, and tell whether it can be put off."""
+        if is_write:
+            self.last_stores[access.pipe] = access
+        is_alone = self._under_way.add(span, access.pipe, access.number, is_write, access.known)
+        return is_alone and len(self.entries) < _LONGEST
+
+    def catch_up(self) -> None:
+        for span, access, is_write in self.entries:
+            patches = self._patches.of(span)
+            for patch in patches:
+                if is_write and not access.atomic:
+                    patch.write, patch.reads = access, {}
+                else:
+                    patch.reads[(access.pipe, access.atomic) if is_write else access.pipe] = access
+            if is_write and not access.atomic and len(patches) > 1:
+                self._patches.join(span)
+        self.entries.clear()
+
+    def all_pipes_met(self) -> None:
+        self._patches.forget_gm()
+        self._under_way.clear()
+        self.entries.clear()
