@@ -41,15 +41,15 @@ def this_block() -> "Block":
     return block
 
 
-class DecodedCalls:
+class ReadyCalls:
+    """The calls that decoded.py has ready for one block."""
+
     def __init__(self) -> None:
-        self.kept: dict[Hashable, Any] = {}
-        """What decoded.py keeps of each call, or None for one that cannot be repeated."""
-        self.held_bytes = 0
-        """The size of the arrays that they hold."""
+        self.calls: dict[Hashable, Any] = {}
+        """One that cannot be repeated has None."""
+        self.size = 0
         self.misses = 0
         """How many have found no room."""
-        self.made_once: set[Hashable] = set()
 
 
 class Block:
@@ -86,13 +86,14 @@ class Block:
             self.observer = core.new_observer(Observed(compilation, launch, has_peers, front_end, self.reporter, pair))
         self.recorder = Recorder(self.observer, front_end.site)
         self.registers = Registers(CTRL[core.profile.follows].at_entry)
-        self.storage = Storage(core, self.reporter, front_end.site)
+        self.decode_cache = core.idle_caches.take((core.kind, compilation, self.observer is None))
+        self.storage = Storage(core, self.reporter, front_end.site, self.decode_cache.memories)
         self.pipes = Pipes(core, self.reporter, self.recorder)
         self.cache = DataCache(core, self.storage)
         self.polls = PollWatch(
             core, self.storage, self.cache, front_end, self.reporter, self.observer, launch, self.write_back
         )
-        self.decoded = DecodedCalls()
+        self.ready = ReadyCalls()
 
     def __enter__(self) -> Self:
         self._token = running_block.set(self)
@@ -107,10 +108,12 @@ class Block:
                 self.write_back(None)
                 if self.core.check != "off":
                     self._check_leftovers()
+                self.decode_cache.trim(self.ready.calls)
+                self.core.idle_caches.give_back(self.decode_cache)
         finally:
             if self.observer and not isinstance(error, Halted):
                 self.observer.finish()
-            self.decoded.kept.clear()
+            self.ready.calls.clear()
             self._arithmetic.__exit__(None, None, None)
             running_block.reset(self._token)
 

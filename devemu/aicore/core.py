@@ -6,6 +6,7 @@ from typing import Literal, NoReturn
 
 import numpy as np
 
+from devemu.aicore.decode_cache import IdleCaches
 from devemu.aicore.printer import Printer
 from devemu.aicore.records import Observed, Observer
 from devemu.frames import Site, show_site
@@ -36,6 +37,7 @@ class Core:
     log: FootprintLog
     new_observer: Callable[[Observed], Observer] | None
     """Makes the observer of each block that it runs."""
+    idle_caches: IdleCaches
     id: int = -1
     """Its logical id in the current launch."""
 

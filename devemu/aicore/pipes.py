@@ -171,18 +171,16 @@ class Pipes:
         site = self._recorder.site()
         self.issue(PipeID.PIPE_FIX, lambda: self._hand_over(PipeID.PIPE_FIX, set(self._units_set_at), site))
 
-    def barrier(self, pipe: PipeID) -> None:
-        if work := self.work_of_barrier(pipe):
-            self.issue(pipe, work)
-
-    def work_of_barrier(self, pipe: PipeID) -> Callable[[], None] | None:
+    def barrier(self, pipe: PipeID) -> Instruction | None:
+        """Return its record, if there is one."""
         if pipe is _S:
             raise RuleError("kernel-error", "pipe_barrier(PIPE_S) is a hardware error; the scalar pipe orders itself")
         if pipe in self._absent:
             self._reporter.complain("limit-exceeded", f"a barrier can hang: {self._lacking(pipe)}")
         elif self._observer:
             record = Instruction("pipe_barrier", pipe, self._recorder.site(), _BARRIER, subject=pipe)
-            return partial(self._observer.before, record)
+            self.issue(pipe, partial(self._observer.before, record))
+            return record
         return None
 
     def finish(self, pipe: PipeID) -> None:

@@ -40,6 +40,8 @@ class Reporter:
         self._warned: set[tuple[str, Site]] = set()
         self._asked_at: Site | None = None
         self.is_pedantic = is_pedantic
+        self.complaints = 0
+        """How many there have been, with those that were not repeated."""
 
     @contextmanager
     def at(self, site: Site) -> Iterator[None]:
@@ -61,6 +63,7 @@ class Reporter:
 
     def warn(self, kind: str, message: str, site: Site | None = None) -> None:
         site = site or self._asked_at or self._site()
+        self.complaints += 1
         if self._mode != "off" and (kind, site) not in self._warned:
             self._warned.add((kind, site))
             self._record(kind, with_quote(message, site), site)

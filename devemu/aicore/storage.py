@@ -37,13 +37,16 @@ def arbitrary_bytes(size: int) -> np.ndarray:
 
 
 class Storage:
-    def __init__(self, core: Core, reporter: Reporter, site: Callable[[], Site]) -> None:
+    def __init__(
+        self, core: Core, reporter: Reporter, site: Callable[[], Site], whole: dict[Space, np.ndarray]
+    ) -> None:
+        """`whole` has the room of those memories that an earlier block has used, and gets that of the others."""
         self._core = core
         self._reporter = reporter
         self._site = site
         self._on_chip: dict[Space, np.ndarray] = {}
         """The start of each memory, as far as the block has come. Filling it all would outlast a short block."""
-        self._whole: dict[Space, np.ndarray] = {}
+        self._whole = whole
         self._shared_memory = np.frombuffer(core.header.memory.bytes, np.uint8)
         """GM addresses count from its start."""
         self.held_bytes = 0
@@ -77,7 +80,7 @@ class Storage:
         else:
             memory = self._on_chip.get(space)  # type: ignore[assignment]
             if memory is None or not 0 <= start <= end <= len(memory):
-                memory, whole = self._power_up(space, end), self.size_of(space)
+                memory, whole = self.power_up(space, end), self.size_of(space)
                 if size and not 0 <= start <= end <= whole:
                     raise RuleError("out-of-bounds", f"bytes {start}..{end} of {space.name}, which has {whole}")
         if extent and size:
@@ -91,6 +94,9 @@ class Storage:
 
         Its work finds the operand's one span in `holder`, or is told of a new one.
         """
+
+    def steers(self) -> None:
+        """Say that what is in memory decides what the current call touches. decoded.py then does not keep it."""
 
     def checksum(self) -> int:
         """Sum up all that is on the chip."""
@@ -113,7 +119,7 @@ class Storage:
             raise RuleError("out-of-bounds", message)
         (self._reporter.warn if extent.is_nominal else self._reporter.complain)("out-of-bounds", message)
 
-    def _power_up(self, space: Space, end: int) -> np.ndarray:
+    def power_up(self, space: Space, end: int) -> np.ndarray:
         """Fill a memory with its first contents, at least up to that address, and return what is filled."""
         if space not in self._whole:
             core = self._core

@@ -202,6 +202,7 @@ def set_load_data_repeat(param: LoadDataRepeatParam) -> None:
     this_block().registers.unrolling_repeats = UnrollingRepeats(parts, stride, go_right)
 
 
+@repeatable
 def load_data_with_transpose(dst: LocalTensor, src: LocalTensor, params: LoadData2dTransposeParams) -> None:
     if not isinstance(params, LoadData2dTransposeParams):
         raise TypeError("load_data_with_transpose needs LoadData2dTransposeParams")

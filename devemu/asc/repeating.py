@@ -1,14 +1,16 @@
 """The keys by which the core knows a call that it has decoded before."""
 
 import functools
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from operator import attrgetter
-from types import NoneType
+from types import FrameType, NoneType
 from typing import Any, TypeVar, cast
 
 from devemu.aicore import decoded
+from devemu.aicore.addresses import Pointer
 from devemu.aicore.block import running_block
 from devemu.asc.dtypes import ScalarOperand, converted, float32
 from devemu.asc.polled import Polled
@@ -112,3 +114,11 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
         return decoded.decode(block, key, extents, functools.partial(call, *args, **keywords), operand, keyed, in_gm)
 
     return cast(_Call, repeating)
+
+
+def pointers_being_passed() -> list[Pointer]:
+    """Return those of the tensors in the call that is being made, if that is one which can be repeated."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (frame.f_code.co_filename, frame.f_code.co_name) != (__file__, "repeating"):
+        frame = frame.f_back
+    return [pointer_of(each) for each in frame.f_locals["given"] if type(each) in _ON_CHIP] if frame else []

@@ -10,25 +10,28 @@ from devemu.aicore.addresses import Extent, Pointer, Space
 from devemu.aicore.block import Block
 from devemu.cce.decoding import InGm, Intrinsic
 from devemu.cce.intrinsics.prototypes import Parameter
+from devemu.cce.library import Library
 from devemu.cce.operands import Operands
 
 Answer = Callable[[bytes, bytes], int | None]
 """It takes the words that compiled code passes, and its chain of calls."""
 
 _MOST_KEPT = 1 << 12
+_addresses: dict[Hashable, Sequence[tuple[Space, int]]] = {}
+"""In Ascend C, those on the chip that each call has asked about."""
 
 
 class Calls:
-    def __init__(self, block: Block, operands: Operands, in_gm: InGm) -> None:
-        self._block, self._operands, self._in_gm = block, operands, in_gm
-        self._addresses: dict[Hashable, Sequence[tuple[Space, int]]] = {}
-        """In Ascend C, those on the chip that each call has asked about."""
+    def __init__(self, block: Block, library: Library, operands: Operands, in_gm: InGm) -> None:
+        self._block, self._library, self._operands, self._in_gm = block, library, operands, in_gm
 
     def answer_to(self, intrinsic: Intrinsic) -> Answer:
         if intrinsic.varying:
             return self._with_varying(intrinsic, *intrinsic.varying)
         if intrinsic.is_repeatable:
-            return lambda words, chain: self._repeat(intrinsic, words, (intrinsic, words, chain), None, None)
+            return lambda words, chain: self._repeat(
+                intrinsic, words, (self._library, chain, intrinsic, words), None, None
+            )
         if intrinsic.takes_plain_values:
             return self._with_kept_arguments(intrinsic)
         return lambda words, chain: self._make(intrinsic, words)
@@ -59,11 +62,11 @@ class Calls:
 
         def with_scalar(words: bytes, chain: bytes) -> None:
             scalar: np.ndarray = np.ndarray((), parameter.type, bytearray(words), start)
-            self._repeat(intrinsic, words, (intrinsic, words[:start], words[end:], chain), scalar, None)
+            self._repeat(intrinsic, words, (self._library, chain, intrinsic, words[:start], words[end:]), scalar, None)
 
         def with_gm(words: bytes, chain: bytes) -> None:
             pointer = self._in_gm(int.from_bytes(words[start:end], "little"))
-            self._repeat(intrinsic, words, (intrinsic, words[:start], words[end:], chain), None, pointer)
+            self._repeat(intrinsic, words, (self._library, chain, intrinsic, words[:start], words[end:]), None, pointer)
 
         return with_gm if parameter.space else with_scalar
 
@@ -72,7 +75,7 @@ class Calls:
     ) -> None:
         extents: Sequence[Extent | None] = ()
         if self._operands.has_tensors:
-            if (addresses := self._addresses.get(key)) is None:
+            if (addresses := _addresses.get(key)) is None:
                 self._note_addresses(key, intrinsic, words)
                 return
             extents = [self._operands.extent_at(space, address) for space, address in addresses]
@@ -88,8 +91,8 @@ class Calls:
             decoded.decode(self._block, key, extents, call, scalar, intrinsic.keyed, in_gm)
 
     def _note_addresses(self, key: Hashable, intrinsic: Intrinsic, words: bytes) -> None:
-        if len(self._addresses) == _MOST_KEPT:
-            self._addresses.clear()
-        self._addresses[key] = self._operands.asked = []
+        self._operands.asked = []
         self._make(intrinsic, words)
-        self._operands.asked = None
+        if len(_addresses) >= _MOST_KEPT:
+            _addresses.clear()
+        _addresses[key], self._operands.asked = self._operands.asked, None

@@ -63,7 +63,7 @@ class CompiledFrontEnd(FrontEnd):
         self._block, self._library, self._tensors = block, library, Tensors(tensors)
         buffers = Buffers(block, self._place)
         self._operands = Operands(block, buffers, self._place)
-        self._calls = Calls(block, self._operands, self._in_gm)
+        self._calls = Calls(block, library, self._operands, self._in_gm)
         self._services: dict[bytes, Callable[..., int | None]] = {
             name.encode(): getattr(owner, name) for owner in (buffers, self._operands) for name in owner.PROBES
         } | {name: partial(service, self) for name, service in _SERVICES.items()}

@@ -99,7 +99,18 @@ class _CoreEntry:
         check = system.configuration.check
         self._marks = GmMarks(system.memory, system.regions)
         checker = None if check == "off" else self._new_checker
-        self._core = Core(number, profile, system.header, context.actor, printer, check, context.record, log, checker)
+        self._core = Core(
+            number,
+            profile,
+            system.header,
+            context.actor,
+            printer,
+            check,
+            context.record,
+            log,
+            checker,
+            system.idle_caches,
+        )
         self._leaf_loop = LeafLoop(context, self._core, number)
         running_core.set(self._core)
         running_marks.set(self._marks)

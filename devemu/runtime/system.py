@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 
+from devemu.aicore.decode_cache import IdleCaches
 from devemu.aicore.printer import PrintBuffer
 from devemu.checker.sharing.history import History
 from devemu.machine.actors import physical_ids
@@ -49,6 +50,7 @@ class System:
         self.header = Header(memory, 0)
         self.physical_ids = physical_ids(self.profile)
         self.sandbox = Sandbox(memory)
+        self.idle_caches = IdleCaches()
         self.task: Callable[[int], DeviceTask] = lru_cache(16)(partial(DeviceTask, memory))
         """Gives the device task at an address. Views are slow to make, and launches come back to the same places."""
         self.launch: Callable[[int], Launch] = lru_cache(2)(self.header.launch)

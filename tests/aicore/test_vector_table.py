@@ -1,7 +1,9 @@
 """Every vector call has a row in the table, every row has a sample call here, and each sample is held to its row."""
 
 import dataclasses
+import gc
 import inspect
+import weakref
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -159,7 +161,7 @@ class Listener:
         self.opcodes.add(instruction.opcode)
 
     def repeater(self, instruction, work):
-        return work
+        return lambda: (work(), self.after(instruction))
 
     def flag_observer(self, instruction):
         return None
@@ -188,6 +190,29 @@ def test_every_instruction_that_a_call_issues_has_a_row(lenient):
 
     result = lenient.launch(kernel, tuple(opcode for opcode, row in ROWS.items() if lenient.profile.arch in row.rules))
     assert (result.ok, list(result.findings)) == (True, [])
+
+
+def reporter_after_a_loop_of(opcode):
+    """Each part of a block that a call could hold leads to that."""
+    outer = this_block()
+    with Block(outer.core, outer.compilation, type(outer.front_end)()) as block:
+        asc.duplicate(ub(asc.int32), 0, 1 << 13)
+        for _ in range(4):
+            prepared(opcode)()
+    return weakref.ref(block.reporter)
+
+
+def test_the_calls_that_are_kept_hold_on_to_no_block(lenient):
+    """Their work would otherwise act on a block that has ended."""
+
+    @asc.jit
+    def kernel(opcodes: asc.ConstExpr):
+        left = {opcode: reporter_after_a_loop_of(opcode) for opcode in opcodes}
+        gc.collect()
+        held = [opcode for opcode, reporter in left.items() if reporter()]
+        assert not held, held
+
+    assert lenient.launch(kernel, tuple(opcode for opcode, row in ROWS.items() if lenient.profile.arch in row.rules)).ok
 
 
 def test_each_sample_is_held_to_its_rows_chips_types_and_alignments(lenient):

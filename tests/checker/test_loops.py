@@ -313,3 +313,39 @@ def test_a_mask_left_set_beside_another_mode_is_still_told(device, is_set_last):
 
     found = findings_of(lambda: device.launch(asc.jit(kernel), np.zeros(8, np.int32)))
     assert [each.kind for each in found] == ["leftover-mode"] * is_set_last
+
+
+def store_products(device, late):
+    """Store the same 16 x 16 product of ones in each turn. `late` can change what one turn does."""
+
+    def kernel(ones, out):
+        at, half = asc.TPosition, asc.float16
+        a, b, c = asc.LocalTensor(half, at.A2), asc.LocalTensor(half, at.B2), asc.LocalTensor(asc.float32, at.CO1)
+        for operand in a, b:
+            asc.load_data(operand, gm(ones), asc.LoadData2DParams())
+        asc.pipe_barrier(ALL)
+        asc.mmad(c, a, b, asc.MmadParams(16, 16, 16))
+        asc.pipe_barrier(ALL)
+        for turn in asc.static_range(TURNS):
+            params = asc.FixpipeParamsV220(16, 16, 16, 16)
+            asc.fixpipe(gm(out)[(turn == LATE and late(params)) or turn * 256 :], c, params)
+            asc.set_atomic_none()
+
+    out, jitted = device.tensor(np.ones(TURNS * 256, np.float32)), asc.jit(kernel, kernel_type="AIC_ONLY")
+    findings = findings_of(lambda: device.launch(jitted, np.ones(256, np.float16), out))
+    return out.numpy().reshape(TURNS, 256), [each.kind for each in findings]
+
+
+def test_each_fixpipe_has_its_own_place_mode_and_size(device):
+    for late, row in [
+        (lambda params: None, [16] * 256),
+        (lambda params: asc.set_atomic_add(asc.float32), [17] * 256),
+        (lambda params: setattr(params, "m_size", 8), [16] * 128 + [1] * 128),
+    ]:
+        found, kinds = store_products(device, late)
+        assert (found[LATE].tolist(), kinds) == (row, [])
+        assert (np.delete(found, LATE, axis=0) == 16).all()
+
+
+def test_a_fixpipe_that_leaves_its_tensor_in_a_late_turn_is_found(device):
+    assert store_products(device, lambda params: TURNS * 256 - 8)[1] == ["out-of-bounds"]

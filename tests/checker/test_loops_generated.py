@@ -1,6 +1,7 @@
 """Generated loops in which things first change in a late turn.
 
 The oracle is the same loop written out, where each call has a line of its own and so none is repeated.
+Later launches of the loop start with the calls that earlier ones have decoded.
 """
 
 import random
@@ -68,8 +69,23 @@ class Loop:
         d, a, atomic = self.tile(), self.tile(), f"asc.set_atomic_add(F) if {self.late()} else None"
         padded = f"asc.DataCopyExtParams(2, 36), asc.DataCopyPadParams({self.one_of(True, rare=[False])}, 0, 7, t // 4)"
         mask = f"asc.set_vector_mask({self.one_of(3, 64)}, F, asc.MaskMode.NORMAL)"
+        bits, mode = f"ub(asc.uint8, {self.one_of(3072, 3104, rare=[8192])})", "asc.SelMode.VSEL_"
+        other = self.one_of(0.0, 1.5, rare=[-0.0])
+        copied = f"{self.one_of(64, 20)}, 2, asc.CopyRepeatParams(1, 1, 8, {self.one_of(8, 0)})"
         return self.random.choice(
             [
+                (
+                    "V",
+                    f"asc.compare_scalar({bits}, {a}, 300.0 * t, asc.CMPMODE.LT, 64)",
+                ),
+                ("V", f"asc.compare({bits}, {d}, {a}, asc.CMPMODE.GT, {self.one_of(64, 128)})"),
+                (
+                    "V",
+                    f"asc.select({d}, {bits}, {a}, {other}, {mode}TENSOR_SCALAR_MODE, 64)",
+                ),
+                ("V", f"asc.select({d}, {bits}, {a}, {self.tile()}, {mode}CMPMASK_SPR, 128); asc.get_cmp_mask({bits})"),
+                ("V", f"asc.copy({d}, {a}, {copied})"),
+                ("V", f"asc.sort32({d}, {a}, ub(asc.uint32, 3072), {self.one_of(1, 2)})"),
                 ("MTE2", f"asc.data_copy({d}, {self.in_gm()}, {self.runs()})"),
                 ("MTE2", f"asc.data_copy_pad({d}, {self.in_gm()}, {padded})"),
                 ("MTE3", f"asc.data_copy({self.in_gm()}, {a}, {self.runs()})"),
@@ -91,10 +107,10 @@ class Loop:
         return f"if not {self.late()}: {line}" if self.random.random() < 0.15 else line
 
 
-def outcome(device, path, source):
+def outcome(device, kernel):
     """Return all of GM, the kinds of the findings, and what is said of races between pipes."""
     data = device.tensor(np.arange(8192, dtype=np.float32))
-    found = findings_of(lambda: device.launch(load(path, source).kernel, data))
+    found = findings_of(lambda: device.launch(kernel, data))
     races = [re.search(r"PIPE_.*", each.message)[0] for each in found if each.kind == "pipe-race"]
     return data.numpy().tobytes(), {each.kind for each in found}, races
 
@@ -106,9 +122,10 @@ def test_a_loop_does_and_finds_what_it_would_if_written_out(device, tmp_path, fi
     kinds = set()
     for seed in range(first, first + 20):
         loop = Loop(seed)
-        looped = outcome(device, tmp_path / f"looped_{seed}.py", loop.source(is_written_out=False))
-        written_out = outcome(device, tmp_path / f"written_out_{seed}.py", loop.source(is_written_out=True))
-        assert looped == written_out, loop.source(is_written_out=False)
-        kinds |= looped[1] or {"none"}
+        looped = load(tmp_path / f"looped_{seed}.py", loop.source(is_written_out=False)).kernel
+        expected = outcome(device, load(tmp_path / f"written_{seed}.py", loop.source(is_written_out=True)).kernel)
+        for _ in range(3):
+            assert outcome(device, looped) == expected, loop.source(is_written_out=False)
+        kinds |= expected[1] or {"none"}
     assert kinds >= {"none", "pipe-race"}
     assert "kernel-error" not in kinds

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from devemu.aicore.addresses import DATA_BLOCK, Space, Span, TypedPointer
-from devemu.aicore.block import Block
+from devemu.aicore.block import Block, this_block
 from devemu.aicore.flags import PipeID
 from devemu.aicore.isa.operands import Operand, issue, lane_by_lane
 from devemu.aicore.isa.routes import atomic_store, atomic_unit, route_call, takes
@@ -26,8 +26,8 @@ _WIDEST_ELEMENT = 4
 """A padded copy moves an 8-byte element as two of these."""
 
 
-def _carry(block: Block, targets: list[Span], sources: list[Span]) -> None:
-    (target,), (source,) = targets, sources
+def _carry(targets: list[Span], sources: list[Span]) -> None:
+    block, (target,), (source,) = this_block(), targets, sources
     into, out_of = (target.bytes, source.bytes) if target.rows == source.rows == 1 else (target.runs(), source.runs())
     if source.pointer.space is _GM:
         block.polls.before_read(source)
@@ -42,7 +42,7 @@ def _move(block: Block, opcode: str, pipe: PipeID, d: TypedPointer, target: Span
     if atomic is None:
         reads, writes = [source], [target]
         block.storage.can_move(reads if source.pointer.space is _GM else writes)
-        block.issue(opcode, pipe, partial(_carry, block, writes, reads), reads, writes, _MOVE)
+        block.issue(opcode, pipe, partial(_carry, writes, reads), reads, writes, _MOVE)
         return
     combine = atomic_unit(block, atomic.mode)
 
@@ -215,7 +215,7 @@ class PaddedCopy:
         fills = [(pad.runs(), filler.picker(data, pad.size)) for pad in pads]
 
         def work() -> None:
-            _carry(block, [target], sources)
+            _carry([target], sources)
             for pad, pick in fills:
                 pad[...] = pick()
 

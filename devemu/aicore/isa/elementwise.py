@@ -54,7 +54,8 @@ class WithScalar(_Computed):
     def __call__(self, block: Block, d: TypedPointer, a: TypedPointer, k: Any, repeats: int, *strides: int) -> None:
         use, scalar = Lanewise(block, self.opcode, (d, a), repeats, strides), np.asarray(k, a.dtype)
         plain = (self.in_float32, scalar) if self.in_float32 else None
-        use.issue(lambda *values: self.formula(use.arithmetic, *values, scalar), self.reads_d, in_float32=plain)
+        formula = partial(self.formula, use.arithmetic)
+        use.issue(lambda *values: formula(*values, scalar), self.reads_d, in_float32=plain)
 
 
 class Narrowing(_Computed):
@@ -62,7 +63,8 @@ class Narrowing(_Computed):
         self, block: Block, d: TypedPointer, a: TypedPointer, b: TypedPointer, repeats: int, *strides: int
     ) -> None:
         use = Lanewise(block, self.opcode, (d, a, b), repeats, strides)
-        use.issue(lambda x, y: use.arithmetic.converted(self.formula(use.arithmetic, x, y), d.dtype))
+        unit = use.arithmetic
+        use.issue(lambda x, y: unit.converted(self.formula(unit, x, y), d.dtype))
 
 
 def _reciprocal_root(a: np.ndarray) -> np.ndarray:
@@ -109,9 +111,10 @@ vaxpy = WithScalar("vaxpy", lambda unit, d, a, k: unit.multiply_add(a, k, d), re
 
 def vsub(block: Block, d: TypedPointer, a: TypedPointer, b: TypedPointer, repeats: int, *strides: int) -> None:
     use = Lanewise(block, "vsub", (d, a, b), repeats, strides)
+    sources = use.sources
 
     def flow(of_a: np.ndarray, of_b: np.ndarray) -> np.ndarray:
-        cancels = is_integer(a.dtype) and is_in_place(*use.sources)  # a float less itself may be NaN
+        cancels = is_integer(a.dtype) and is_in_place(*sources)  # a float less itself may be NaN
         return np.zeros_like(of_a) if cancels else lane_by_lane(of_a, of_b)
 
     use.issue(use.arithmetic.subtract, flow=flow, in_float32=(np.subtract,))
@@ -119,11 +122,12 @@ def vsub(block: Block, d: TypedPointer, a: TypedPointer, b: TypedPointer, repeat
 
 def vmul(block: Block, d: TypedPointer, a: TypedPointer, b: TypedPointer, repeats: int, *strides: int) -> None:
     use = Lanewise(block, "vmul", (d, a, b), repeats, strides)
+    sources = use.sources
 
     def flow(of_a: np.ndarray, of_b: np.ndarray) -> np.ndarray:
         if not is_integer(a.dtype):  # zero does not cancel a float, which may be NaN
             return lane_by_lane(of_a, of_b)
-        x, y = (each.get() for each in use.sources)
+        x, y = (each.get() for each in sources)
         return np.asarray(lane_by_lane(of_a, of_b) & lane_by_lane(of_a, x) & lane_by_lane(of_b, y))
 
     use.issue(use.arithmetic.multiply, flow=flow, in_float32=(np.multiply,))
@@ -135,7 +139,7 @@ def vmuls(block: Block, d: TypedPointer, a: TypedPointer, k: Any, repeats: int, 
     def flow(marks: np.ndarray) -> np.ndarray:
         return np.zeros_like(marks) if is_integer(a.dtype) and not scalar else lane_by_lane(marks)
 
-    use.issue(lambda x: use.arithmetic.multiply(x, scalar), flow=flow, in_float32=(np.multiply, scalar))
+    use.issue(partial(use.arithmetic.multiply, b=scalar), flow=flow, in_float32=(np.multiply, scalar))
 
 
 def vnot(block: Block, d: TypedPointer, a: TypedPointer, repeats: int, *strides: int) -> None:
@@ -154,9 +158,10 @@ class Bitwise:
         self, block: Block, d: TypedPointer, a: TypedPointer, b: TypedPointer, repeats: int, *strides: int
     ) -> None:
         use = Lanewise(block, self.opcode, (d, a, b), repeats, strides)
+        sources = use.sources
 
         def flow(of_a: np.ndarray, of_b: np.ndarray) -> np.ndarray:
-            a_yields, b_yields = (self.yields(bits_of(each.get())) for each in use.sources)
+            a_yields, b_yields = (self.yields(bits_of(each.get())) for each in sources)
             return np.asarray(of_a & of_b | of_a & b_yields | of_b & a_yields)
 
         use.issue(lambda x, y: self.function(bits_of(x), bits_of(y)).view(x.dtype), flow=flow)
@@ -229,7 +234,8 @@ def vconv(block: Block, d: TypedPointer, a: TypedPointer, mode: RoundMode, repea
     if pair == ("float16", "int32"):
         use.issue(partial(use.arithmetic.dequantised, scale=_deq_scale(block, use.call), target=d.dtype))
     elif pair == ("float32", "float32"):
-        use.issue(lambda x: round_to_whole(x + 0 if use.rules.drops_sign_of_zero else x, mode))
+        drops_sign = use.rules.drops_sign_of_zero
+        use.issue(lambda x: round_to_whole(x + 0 if drops_sign else x, mode))
     elif pair == ("float32", "float16"):  # it is exact
         use.issue_cast(None, methodcaller("astype", d.dtype))
     elif pair == ("float16", "float32") and mode in (RoundMode.CAST_NONE, RoundMode.CAST_RINT):

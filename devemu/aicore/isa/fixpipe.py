@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from devemu.aicore.addresses import DATA_BLOCK, Pointer, Space, TypedPointer
-from devemu.aicore.block import Block
+from devemu.aicore.block import Block, this_block
 from devemu.aicore.flags import PipeID
 from devemu.aicore.isa.conversion import RoundMode, convert
 from devemu.aicore.isa.cube import checked_unit_flag, refuse, unit_flags
@@ -16,6 +16,7 @@ from devemu.aicore.isa.quantisation import Quant, quantised
 from devemu.aicore.isa.routes import atomic_store, atomic_unit, check_rows_apart, takes
 from devemu.aicore.isa.special import saturates_floats
 from devemu.aicore.records import Effect
+from devemu.aicore.registers import NdParameters
 from devemu.aicore.table import transfers as table
 from devemu.aicore.table.rules import Call, type_name
 from devemu.structures import dataclass
@@ -48,13 +49,14 @@ class Fixpipe:
         to_rows: bool = False,
     ) -> None:
         call = block.call(self.opcode)
-        rules, nd = cast(table.FixpipeRules, call.rules), block.registers.nd_parameters
+        rules = cast(table.FixpipeRules, call.rules)
         unit_flag = checked_unit_flag(call, rules.unit_flags, unit_flag)
         if to_rows and not rules.writes_rows:
             refuse(call, f"write rows to {d.pointer.space.name}, only NZ")
             to_rows = False
         n, m = call.field(table.COLUMNS, n), call.field(table.ROWS_OF_MATRIX if to_rows else table.NZ_ROWS, m)
-        matrices = call.field(table.MATRICES, nd.matrices) if to_rows else 1
+        nd = block.registers.nd_parameters if to_rows else NdParameters()
+        matrices = call.field(table.MATRICES, nd.matrices)
         if not takes(call, d, a) or not n * m * matrices:
             return
         if not quant.converts(type_name(a.dtype), type_name(d.dtype)):
@@ -109,9 +111,9 @@ class Fixpipe:
             for operand, part in zip(out.operands, out.split(found), strict=True):
                 if atomic:
                     stored = np.ascontiguousarray(part).view(atomic.dtype)
-                    block.core.store(operand.elements.view(atomic.dtype), stored, combine)
+                    this_block().core.store(operand.elements.view(atomic.dtype), stored, combine)
                 elif d.pointer.space is Space.GM:
-                    block.core.store(operand.elements, part, None)
+                    this_block().core.store(operand.elements, part, None)
                 else:
                     operand.put(part)
 

@@ -192,6 +192,7 @@ def read_now(block: Block, opcode: str, operand: Operand, flow: Flow | None = No
     They must have been written. If only some of their bits count, the flow returns the marks of those.
     """
     found: list[np.ndarray] = []
+    block.storage.steers()
     on_vector_pipe(block, opcode, lambda: found.append(operand.get().copy()), [operand], [], flow=flow)
     if not found:
         raise NotImplementedError(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from devemu.aicore.addresses import DATA_BLOCK, TypedPointer
-from devemu.aicore.block import Block
+from devemu.aicore.block import Block, this_block
 from devemu.aicore.flags import PipeID
 from devemu.aicore.isa.conversion import bits_of, is_integer, saturate_floats
 from devemu.aicore.isa.lanes import DATA_BLOCKS_PER_REPEAT, Lanes, masked_lanes
@@ -282,7 +282,7 @@ def get_max_min_cnt(block: Block) -> int:
 def _new_result(block: Block, register: str) -> Result:
     """The scalar unit names it at once, and again whenever the call is repeated."""
     result = Result(register)
-    block.pipes.issue(PipeID.PIPE_S, partial(block.registers.name_result, result))
+    block.pipes.issue(PipeID.PIPE_S, lambda: this_block().registers.name_result(result))
     return result
 
 

@@ -33,7 +33,6 @@ from devemu.machine.records import align
 
 
 class _Input(NamedTuple):
-    call: Call
     covered: Coverage
     width: int
     """The lanes of a repeat."""
@@ -43,15 +42,14 @@ class _Input(NamedTuple):
     repeat_stride: int
 
     @classmethod
-    def of(cls, block: Block, opcode: str, d: TypedPointer, a: TypedPointer, repeats: int, a_repeat: int) -> "_Input":
+    def of(cls, block: Block, call: Call, a: TypedPointer, repeats: int, a_repeat: int) -> "_Input":
         counts, width = block.registers.mask_counts, lanes_per_repeat([a])
-        call = begin(block, opcode, d, a, has_count=counts and repeats == AT_ONCE)
         repeats, a_repeat = call.field(REPEATS, repeats), call.field(REPEAT_STRIDE, a_repeat)
         covered = cover(block, [a], repeats, (1, a_repeat), call)
         if not counts:
-            return cls(call, covered, width, repeats, repeats, a_repeat)
+            return cls(covered, width, repeats, repeats, a_repeat)
         count = mask_count(block)
-        return cls(call, covered, width, -(-count // width), max(count // width, 1), a_repeat)
+        return cls(covered, width, -(-count // width), max(count // width, 1), a_repeat)
 
     @property
     def values(self) -> Operand:
@@ -83,11 +81,11 @@ class _Input(NamedTuple):
         repeats, lanes, _ = self.covered.lanes
         return int(repeats[number] * self.repeat_stride * DATA_BLOCK // self.values.elements.itemsize + lanes[number])
 
-    def scratch(self, block: Block, at: TypedPointer, size: int, bytes_per_repeat: int) -> Operand:
+    def scratch(self, block: Block, call: Call, at: TypedPointer, size: int, bytes_per_repeat: int) -> Operand:
         """Take scratch space, which starts with the results of each repeat. It may lie on the source."""
-        space = scratch_space(block, self.call, at, size)
+        space = scratch_space(block, call, at, size)
         if np.may_share_memory(space.elements, self.values.elements):
-            check_overlap(self.call, space, [self.values], self.repeat_of_each(), np.arange(size) // bytes_per_repeat)
+            check_overlap(call, space, [self.values], self.repeat_of_each(), np.arange(size) // bytes_per_repeat)
         return space
 
 
@@ -101,8 +99,9 @@ def reduce_sum(
     counts, size = block.registers.mask_counts, a.dtype.itemsize
     if not repeats and not counts and rules_of(block.call("reduce_sum")).writes_empty_groups:
         repeats = 1
-    given, settle = _Input.of(block, "reduce_sum", d, a, repeats, a_repeat), saturation(block)
-    rules = rules_of(given.call)
+    call = begin(block, "reduce_sum", d, a, has_count=counts and repeats == AT_ONCE)
+    given, settle = _Input.of(block, call, a, repeats, a_repeat), saturation(block)
+    rules = rules_of(call)
     if not given.active and not rules.writes_empty_groups:
         return
     is_in_order = rules.sums_count_in_order and given.covered.lanes is None
@@ -119,10 +118,10 @@ def reduce_sum(
 
     needed = align(given.whole_repeats * size, DATA_BLOCK)
     if is_in_order:
-        claimed = _claimed(block, given.call, scratch, needed)
+        claimed = _claimed(block, call, scratch, needed)
         issue(block, "reduce_sum", PipeID.PIPE_V, work, [given.values], [out], flow=_any, claimed=claimed.spans)
     else:
-        written = [] if is_by_lane else around(given.scratch(block, scratch, needed, size), out)
+        written = [] if is_by_lane else around(given.scratch(block, call, scratch, needed, size), out)
         on_vector_pipe(block, "reduce_sum", work, [given.values], [out], flow=_any, scratch=written)
     if is_in_order or given.repeats <= given.width:
         _store_by_scalar(block)
@@ -157,8 +156,9 @@ def reduce_extreme(
 ) -> None:
     """The offset of the first extreme from a, in elements, can follow its value."""
     opcode, size = f"reduce_{how.name.lower()}", a.dtype.itemsize
-    given = _Input.of(block, opcode, d, a, repeats, a_repeat)
-    rules, count = rules_of(given.call), given.active
+    call = begin(block, opcode, d, a, has_count=block.registers.mask_counts and repeats == AT_ONCE)
+    given = _Input.of(block, call, a, repeats, a_repeat)
+    rules, count = rules_of(call), given.active
     if not count and not rules.writes_empty_groups:
         return
     if with_index and count and (last := given.offset_of(count - 1)) >> 8 * size:
@@ -180,7 +180,9 @@ def reduce_extreme(
 
     written = []
     if rules.scratch:
-        written = around(given.scratch(block, scratch, _scratch_for_extreme(given, size, with_index), 2 * size), out)
+        written = around(
+            given.scratch(block, call, scratch, _scratch_for_extreme(given, size, with_index), 2 * size), out
+        )
     on_vector_pipe(block, opcode, work, [given.values], [out], flow=_any, scratch=written)
     if given.repeats > 1 or not with_index:
         _store_by_scalar(block)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from devemu.aicore.addresses import TypedPointer
@@ -13,6 +14,7 @@ from devemu.aicore.isa.lanes import packed_strides
 from devemu.aicore.isa.rearranging import rules_of
 from devemu.aicore.isa.selection import CMPMODE, SelMode
 from devemu.asc.dtypes import converted
+from devemu.asc.repeating import repeatable
 from devemu.asc.tensors import LocalTensor, in_ub, typed
 from devemu.asc.vector.forms import (
     BinaryRepeatParams,
@@ -43,6 +45,7 @@ def _mask_of_comparison(
     return masked(block, [a], how["mask"], how["repeat_times"], is_set_mask)
 
 
+@repeatable
 def compare(*args: Any, **keywords: Any) -> None:
     """Take (dst, src0, src1, cmp_mode), then a count, or a mask and repeats. Without dst, the bits go to CMPMASK."""
     tensors = "dst src0 src1 cmp_mode"
@@ -67,6 +70,7 @@ def compare(*args: Any, **keywords: Any) -> None:
             isa.vcmp(block, a, b, test, 1, *strides)
 
 
+@partial(repeatable, scalar_at=2)
 def compare_scalar(
     dst: LocalTensor, src0: LocalTensor, src1_scalar: float, cmp_mode: CMPMODE, *args: Any, **keywords: Any
 ) -> None:
@@ -80,6 +84,7 @@ def compare_scalar(
         isa.vcmpvs(block, d, a, scalar, test, repeats, *_strides("compare_scalar", how, UnaryRepeatParams))
 
 
+@repeatable
 def set_cmp_mask(src: LocalTensor) -> None:
     """Load the 16 bytes of CMPMASK, for a select that has no mask."""
     in_ub(src)
@@ -91,6 +96,7 @@ def get_cmp_mask(dst: LocalTensor) -> None:
     isa.get_cmpmask(this_block(), typed(dst))
 
 
+@repeatable
 def select(*args: Any, **keywords: Any) -> None:
     """Take (dst, sel_mask, src0, src1, sel_mode), then a count, or a mask and repeats. A 1 picks src0.
 

@@ -13,6 +13,7 @@ from devemu.aicore.isa import sorting as isa
 from devemu.aicore.isa.lanes import DATA_BLOCKS_PER_REPEAT, checked_repeats
 from devemu.aicore.table.rules import REPEATS
 from devemu.asc.dtypes import DataType, uint16, uint32
+from devemu.asc.repeating import repeatable
 from devemu.asc.scalars import number
 from devemu.asc.tensors import LocalTensor, in_ub, typed
 from devemu.asc.vector.forms import bound, has_native_mask, leave_mask, same_type
@@ -45,6 +46,7 @@ class MrgSort4Info:
     repeat_times: int = 1
 
 
+@repeatable
 def sort32(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, repeat_time: int) -> None:
     """Each repeat sorts 32 scores of src0 with their indices in src1."""
     same_type("sort32", dst, src0)

@@ -10,6 +10,7 @@ from devemu.aicore.isa.special import ADDRESSES_PER_VA
 from devemu.aicore.isa.transposes import SIDE
 from devemu.asc.dtypes import uint64
 from devemu.asc.enums import TransposeType
+from devemu.asc.repeating import repeatable
 from devemu.asc.tensors import LocalTensor, in_ub, tensor_at, typed
 from devemu.asc.vector.forms import Mask, masked, same_type
 from devemu.structures import dataclass
@@ -45,6 +46,7 @@ class TransDataTo5HDParams:
     src_rep_stride: int = 0
 
 
+@repeatable
 def copy(
     dst: LocalTensor,
     src: LocalTensor,
@@ -60,6 +62,7 @@ def copy(
         isa.vcopy(block, d, typed(src), repeat_time, *strides)
 
 
+@repeatable
 def transpose(
     dst: LocalTensor,
     src: LocalTensor,

@@ -6,5 +6,8 @@ the instruction table allows. `header` declares them to C++.
 
 from devemu.cce.intrinsics import control, transfers, vector
 
-LISTS = control.SERVED, transfers.SERVED, transfers.REPEATABLE, transfers.UNROLLING, vector.SERVED, vector.REPEATABLE
+LISTS = (
+    *(control.SERVED, transfers.SERVED, transfers.REPEATABLE, transfers.UNROLLING, transfers.FIXPIPES),
+    *(vector.SERVED, vector.REPEATABLE),
+)
 PROTOTYPES = {each.key: each for listed in LISTS for each in listed}

@@ -15,6 +15,7 @@ from devemu.cce.intrinsics.prototypes import Served, each_of, narrowed, types_of
 
 SERVED, REPEATABLE = Served(), Served(is_repeatable=True)
 UNROLLING = Served(is_repeatable=True, keyed=("feature_maps", "padding", "unrolling_repeats", "l1_boundary"))
+FIXPIPES = Served(is_repeatable=True, keyed=("nd_parameters", "quant_word", "quant_table"))
 
 _BLOCKS = "u8 sid, u16 runs, u16 length, u16 a_gap, u16 d_gap"
 _BYTES = "u8 sid, u16 runs, u32 length, u8 left, u8 right, u32 a_gap, u32 d_gap"
@@ -190,8 +191,8 @@ def _cube() -> None:
     SERVED.add("mad_sp", listed, partial(_multiply, sparse.mad_sp), types_of("mad_sp"))
     for buffer, space in (("gm", "gm"), ("cbuf", "l1")):
         name, operands = f"copy_matrix_cc_to_{buffer}", f"{space} T d, l0c U a"
-        SERVED.add(name, f"{operands}, {_FIXING}", partial(_fix, getattr(fixpipe, name)), types_of(name))
-        SERVED.add(name, f"{operands}, u64 x, u64 y", partial(_fix_packed, getattr(fixpipe, name)), types_of(name))
+        FIXPIPES.add(name, f"{operands}, {_FIXING}", partial(_fix, getattr(fixpipe, name)), types_of(name))
+        FIXPIPES.add(name, f"{operands}, u64 x, u64 y", partial(_fix_packed, getattr(fixpipe, name)), types_of(name))
 
 
 _copies()

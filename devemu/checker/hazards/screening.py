@@ -121,6 +121,7 @@ class Hazards:
         pipe, site, reads, writes = int(instruction.pipe), instruction.site, instruction.reads, instruction.writes
         on_chip = [[span for span in spans if span.pointer.space is not _GM] for spans in (reads, writes)]
         touched, has_unit_flag = _NOTHING, instruction.has_unit_flag
+        self._has_bare_work |= is_bare(site)
         in_gm = reads if len(on_chip[0]) < len(reads) else writes if len(on_chip[1]) < len(writes) else None
 
         def judge() -> None:
