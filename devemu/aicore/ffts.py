@@ -30,6 +30,10 @@ class Mode(IntEnum):
     CLUSTER = 2
 
 
+MODES = tuple(Mode)
+"""An enum is slow to go through."""
+
+
 class SyncCoreType(IntEnum):
     AIVOnly = 0
     AICOnly = 1
@@ -103,7 +107,7 @@ class CrossCore:
         wanted = own.consumed[flag] + 1
 
         def pending(_: int = 0) -> int:
-            return max(0, sum(self._completed(mode, flag) for mode in Mode) - wanted + 1)
+            return max(0, sum([self._completed(mode, flag) for mode in MODES]) - wanted + 1)
 
         note = why.text if why is Wait.SYNCALL else self._describe(flag, site)
         core.wait_until(pending, own.news, why=why, note=note, site=site)
@@ -124,7 +128,7 @@ class CrossCore:
         """Return the signal that has ended a wait. If those of several modes can have, the checker reports that."""
         taken, is_aic = self._taken[flag], self._core.kind == "aic"
         while sum(taken) < wanted:  # more than once if an earlier block on this core has used the flag
-            mode = next(each for each in Mode if self._completed(each, flag) > taken[each])
+            mode = next(each for each in MODES if self._completed(each, flag) > taken[each])
             taken[mode] += 1
         return self._channel(mode, flag, taken[mode], not is_aic if mode is Mode.CLUSTER else is_aic)
 
@@ -160,7 +164,7 @@ class CrossCore:
         return core * self._stride + mode * FLAG_IDS + flag
 
     def _completed(self, mode: Mode, flag: int) -> int:
-        if mode is Mode.SAME_KIND and not self._all_resident:
+        if not self._all_resident and mode is Mode.SAME_KIND:
             return 0
         load, first = self._counts.load, self._at(0, mode, flag)
         peers = self._peers[mode]

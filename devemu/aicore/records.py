@@ -19,6 +19,7 @@ from devemu.machine.kernels import Compilation
 from devemu.machine.layout import Launch
 from devemu.structures import dataclass
 
+_GM = Space.GM
 next_order = itertools.count().__next__
 
 
@@ -110,7 +111,7 @@ class Instruction:
 
     @property
     def touches_gm(self) -> bool:
-        return any(span.pointer.space is Space.GM for span in (*self.reads, *self.writes))
+        return _GM in [span.pointer.space for span in (*self.reads, *self.writes)]
 
 
 class Observer(Protocol):

@@ -128,16 +128,18 @@ def number(value: Any, dtype: DataType) -> Any:
 
 
 as_int32: Callable[[Any], int] = maker(int32)
-_INT32, _INT32_VALUES = scalar_class(int32.name), builtins.range(-(1 << 31), 1 << 31)
+_Int32, _Int8, _as_float32 = scalar_class(int32.name), scalar_class(int8.name), maker(float32)
 
 
 def run_time(value: Any) -> Any:
     """Type a plain number as the compiler would. Anything else, and an integer too large for that, stays."""
     kind = type(value)
     if kind is int:
-        return _INT32(value) if value in _INT32_VALUES else value
-    if kind is float or kind is bool:
-        return number(value, float32 if kind is float else int8)
+        return _Int32(value) if -(1 << 31) <= value < 1 << 31 else value
+    if kind is float:
+        return _as_float32(value)
+    if kind is bool:
+        return _Int8(value)
     if kind is UnknownScalar:
         return value.through(run_time)
     if kind is tuple:
@@ -177,8 +179,8 @@ def range(*bounds: int) -> Iterator[Any]:
     steps = builtins.range(*bounds)
     if steps.step < 0 and steps.start < steps.stop:
         raise ValueError("this loop would never end: a kernel's range always tests i < stop")
-    fits = steps.start in _INT32_VALUES and steps.stop in _INT32_VALUES
-    return map(_INT32 if fits else as_int32, steps if steps.step > 0 else ())
+    fits = steps.start >= -(1 << 31) and steps.stop <= 1 << 31
+    return map(_Int32 if fits else as_int32, steps if steps.step > 0 else ())
 
 
 def carried(value: Any) -> Any:

@@ -149,7 +149,7 @@ def _flag_and_mode(block: Block, flag_id: int, mode_id: int) -> tuple[int, int]:
     if mode not in rules.modes:
         block.reporter.complain("unsupported", f"architecture {call.arch} has no cross-core mode {mode}")
         mode = Mode.CLUSTER
-    elif mode > max(Mode):
+    elif mode > Mode.CLUSTER:
         raise NotImplementedError(f"devemu does not implement cross-core flags in mode {mode}")
     return call.field(FLAG_ID, flag_id), mode
 

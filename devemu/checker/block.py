@@ -53,18 +53,18 @@ class BlockChecker:
         polls, library_ub = self._polls, self._library_ub if self._library_ub.concerns(instruction) else None
 
         def again() -> None:
-            if polls and polls.has_reads:
+            if polls is not None and polls.has_reads:
                 polls.note(instruction)
             judge()
             if library_ub:
                 library_ub.before(instruction)
             follow()
             work()
-            if polls and polls.has_reads:
+            if polls is not None and polls.has_reads:
                 polls.after_work(instruction, False)
 
         def again_with_gm() -> None:
-            if polls and polls.has_reads:
+            if polls is not None and polls.has_reads:
                 polls.note(instruction)
             judge()
             if library_ub:

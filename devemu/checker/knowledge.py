@@ -54,7 +54,11 @@ class Epochs(list[Knowledge]):
 
 def released(known: Knowledge, who: int, clock: Sequence[int]) -> Knowledge:
     """Add what a core's clock says of its own pipes."""
-    return joined(known, {pipe_key(who, pipe): number for pipe, number in enumerate(clock) if number})
+    known = known.copy()
+    for key, number in enumerate(clock, pipe_key(who, 0)):
+        if number and number > known.get(key, 0):
+            known[key] = number
+    return known
 
 
 def knows(known: Knowledge, who: int, pipe: int, number: int, address: int) -> bool:

@@ -1,5 +1,6 @@
 """The cube unit's arithmetic."""
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -51,7 +52,9 @@ def multiply(
         sums += start.astype(exact, copy=False)
     if total == np.int32:
         return sums.clip(-(2**31), 2**31 - 1).astype(total)
-    return np.nan_to_num(sums, copy=False) if saturate and not np.isfinite(sums).all() else sums
+    if saturate and not math.isfinite(np.vdot(sums, sums)):  # quicker than asking each
+        np.nan_to_num(sums, copy=False)
+    return sums
 
 
 def _widened(matrix: np.ndarray, dtype: type[np.floating]) -> np.ndarray:

@@ -73,12 +73,11 @@ class Tracker:
 
         def follow() -> None:
             nonlocal clean_at
-            markings = spaces.markings
-            is_unusual = clean_at is None or registers or operands or (gm and gm.exists)
-            if is_unusual or (clean_at != markings and spaces.may_have_marked(bounds, clean_at or 0)):
-                clean_at = markings if self._follow(instruction) else None
-            else:
-                clean_at = markings
+            markings, is_unusual = spaces.markings, registers or operands or (gm is not None and gm.exists)
+            if clean_at == markings and not is_unusual:
+                return
+            is_clean = clean_at is not None and not is_unusual and not spaces.may_have_marked(bounds, clean_at)
+            clean_at = markings if is_clean or self._follow(instruction) else None
 
         return follow
 
