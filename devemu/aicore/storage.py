@@ -90,7 +90,7 @@ class Storage:
         return Span(at, size, rows, pitch, memory[start:end])
 
     def can_move(self, holder: list[Span], on_moving: Callable[[Span], None] | None = None) -> None:
-        """Say that the next instruction would do for any place of its operand in GM; decoded.py takes note of that.
+        """Say that the next instruction would do for any place of its operand in GM; watching.py takes note of that.
 
         Its work finds the operand's one span in `holder`, or is told of a new one.
         """

@@ -19,7 +19,8 @@ def kernel_modules(workload: str) -> list[str]:
 
 def device_modules(workload: str) -> list[str]:
     """Return what the boot process loads, so that each worker need not."""
-    return [*modules, "devemu.asc.names"] if (modules := kernel_modules(workload)) else []
+    modules = [*kernels, "devemu.asc.names"] if (kernels := kernel_modules(workload)) else []
+    return [*modules, "devemu.workloads.leaves"] if workload == "demo" else modules
 
 
 @contextmanager

@@ -73,13 +73,14 @@ class Hazards:
 
     def scalar(self, instruction: Instruction) -> None:
         """Judge the scalar unit's access to one element."""
-        reads = instruction.reads
-        if not reads or reads[0].pointer.space is _GM:
+        reads, writes = instruction.reads, instruction.writes
+        (span,) = reads or writes
+        if span.pointer.space is _GM:
             self._before(instruction)
             return
         issued, known = self._clocks.issued, self._clocks.known[_S]
         issued[_S] += 1
-        if self._is_at_rest:
+        if self._is_at_rest and reads:
             self._loads.append((instruction, issued[_S], known))
             if len(self._loads) == _MOST_LOADS:
                 self._end_rest()
@@ -87,9 +88,13 @@ class Hazards:
         access = Access(_S, issued[_S], instruction.site, instruction.order, known)
         self._has_bare_work |= is_bare(access.site)
         self._patches.make_room()
-        patches = self._patches.of(reads[0])
-        if not self._admit(_Touched(0, patches, [], patches, False), access):
-            self._rules.judge(reads, (), access)
+        patches = self._patches.of(span)
+        if reads:
+            touched = _Touched(0, patches, [], patches, False)
+        else:
+            touched = _Touched(0, [], patches, patches, len(patches) > self._rules.most_left_apart)
+        if not self._admit(touched, access):
+            self._rules.judge(reads, writes, access)
 
     def _end_rest(self) -> None:
         self._is_at_rest = False
