@@ -108,14 +108,15 @@ class Block:
                 self.write_back(None)
                 if self.core.check != "off":
                     self._check_leftovers()
-                self.decode_cache.trim(self.ready.calls)
-                self.core.idle_caches.give_back(self.decode_cache)
         finally:
             if self.observer and not isinstance(error, Halted):
                 self.observer.finish()
+            self.decode_cache.trim(self.ready.calls)
             self.ready.calls.clear()
             self._arithmetic.__exit__(None, None, None)
             running_block.reset(self._token)
+        if kind is None:
+            self.core.idle_caches.give_back(self.decode_cache)
 
     @cached_property
     def cross_core(self) -> CrossCore:
