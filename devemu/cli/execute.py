@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from devemu.cli import advice, choices, options, outputs, streams
 from devemu.cli.help import Command
@@ -49,8 +50,8 @@ def execute(
 ) -> int:
     """Run a pyasc program, or one that is built with the toolkit.
 
-    devemu serves a script's `import asc`. Options go before PROGRAM; what follows it is the program's. The exit
-    status is the program's own, or 1 after a finding of severity error.
+    devemu serves a script's `import asc`, and watches each Device that it makes. Options go before PROGRAM; what
+    follows it is the program's. The exit status is the program's own, or 1 after a finding of severity error.
     """
     if not (is_compiled := connection is not None or _is_compiled(script)):
         check_program(script)
@@ -68,6 +69,7 @@ def execute(
         default.choose("dav2201")
     else:
         from devemu.asc.serving import serve_asc
+        from devemu.cli import own_devices
 
         serve_asc()
         os.environ["DEVEMU_SERVES_ASC"] = str(os.getpid())  # a library of the toolkit's would start a device of its own
@@ -82,13 +84,15 @@ def execute(
 
     def show(finding: Finding) -> None:
         if finding not in outcome.findings:
-            click.echo(show_finding(finding, is_wrapped=streams.is_terminal(sys.stderr)), err=True)
-        outcome.findings[finding] = None
+            outcome.findings[finding] = None
+            with suppress(ValueError):  # the program has closed it
+                click.echo(show_finding(finding, is_wrapped=streams.is_terminal(sys.stderr)), err=True)
 
     def take(name: str, result: "Result") -> None:
         nonlocal launches
         launches += 1
-        sys.stdout.flush()
+        with suppress(OSError, ValueError):  # the program has closed it, or its reader has
+            sys.stdout.flush()
         for finding in result.findings:
             show(finding)
         kept = recorder.take(result)
@@ -96,6 +100,8 @@ def execute(
             outcome.launches.append((name, "", kept))
 
     default.on_result = take
+    if not is_compiled:
+        own_devices.supervise(_given(rest), take)
     try:
         if not is_compiled:
             status = _run(script, args, outcome.findings)
@@ -110,6 +116,8 @@ def execute(
     finally:
         default.close()
     outcome.profile = default.profile()
+    if not is_compiled and own_devices.Device.latest:
+        outcome.profile, outcome.policy = own_devices.Device.latest
     has_found_errors = not outcome.ok
     if status and outcome.ok:  # otherwise the report would say OK
         outcome.findings[Finding("program-failed", f"{script} exited with status {status}")] = None
@@ -123,6 +131,12 @@ def execute(
     if status == 0 and not outcome.ok:
         return 1
     return status
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """Return those that the command line has, and leave out the defaults."""
+    source_of = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source_of(name) is not ParameterSource.DEFAULT}
 
 
 def _is_compiled(path: str) -> bool:

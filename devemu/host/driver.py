@@ -51,7 +51,7 @@ class Driver:
         self._log_path: str | None = None
         self._progress: KernelProgress | None = None
         """That of the oldest launch, once it has outlasted a slice."""
-        self.on_result: Callable[[Result], None] = lambda result: None
+        self.on_result: Callable[[Job, Result], None] = lambda job, result: None
         """It is called within a turn, so it must not use the device or raise."""
         self._power_on()
 
@@ -261,7 +261,7 @@ class Driver:
         job.drop_inputs()
         if system.profile.switches.tmp_log:
             result.notes.append(f"the device log is also in {self._save_log(result.log)}")
-        self.on_result(result)
+        self.on_result(job, result)
 
     @naming_limits()
     def _save_log(self, records: list[str]) -> str:

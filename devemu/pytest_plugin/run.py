@@ -6,7 +6,7 @@ import os
 import signal
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -83,7 +83,7 @@ class Run:
     def _watch(self, device: Device) -> None:
         self._watched.add(device)
         launcher = launcher_of(device)
-        launcher.driver.on_result = partial(self._take, device)
+        launcher.driver.on_result = lambda job, result: self._take(device, result)
         launcher.on_return = self._warn
 
     def _take(self, device: Device, result: Result) -> None:

@@ -1,0 +1,75 @@
+"""`devemu exec` on a script that makes its own devices."""
+
+import pytest
+from support import cli
+
+SCRIPT = """import sys
+import numpy as np
+import devemu
+from devemu import asc
+
+@asc.jit
+def kernel(x, waits: int):
+    data, tile = asc.GlobalTensor(), asc.LocalTensor(asc.float32)
+    data.set_global_buffer(x)
+    asc.data_copy(tile, data, 8)
+    if waits:
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(data[8:], tile, 8)
+
+def fill(data):
+    data[:] = 1
+
+with devemu.Device("dav2201", engine="sim") as device:
+    print(device.profile.name, device.profile.kernel.event_ids)
+    x, graph = device.tensor(np.zeros(16, np.float32)), devemu.Graph()
+    graph.add(fill, x)
+    try:
+        {}
+    except devemu.DeviceError:
+        print("caught")
+"""
+
+
+@pytest.fixture
+def executed(tmp_path):
+    def run(line, *options):
+        (tmp_path / "script.py").write_text(SCRIPT.format(line))
+        return cli("exec", *options, "script.py", cwd=tmp_path)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("device.launch(kernel, x, 0)", "pipe-race"),
+        ("kernel[1](x, 0)", "pipe-race"),
+        ("graph.add(fill, x); device.run(graph)", "core-race"),
+        ("graph.add(fill, x); device.submit(graph).done(60); device.close()", "core-race"),
+    ],
+)
+def test_an_error_fails_the_command_though_the_script_goes_on(executed, line, kind):
+    done = executed(line)
+    assert (done.returncode, done.stderr.count(f"error[{kind}]")) == (1, 1)
+    assert "FAILED: the program has 1 error" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["device.launch(kernel, x, 1); device.run(graph)", "device.submit(graph); device.reset()"]
+)
+def test_a_sound_script_passes_on_its_own_chip(executed, line):
+    done = executed(line)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "dav2201 8\n", "")
+
+
+def test_the_commands_options_win(executed):
+    done = executed("kernel[1](x, 0)", "--check", "warn", "--profile", "dav3510", "--set", "kernel.event_ids=4")
+    assert (done.returncode, done.stdout, done.stderr.count("warning[pipe-race]")) == (0, "dav3510 4\n", 1)
+
+
+def test_the_report_has_the_scripts_chip_launches_and_finding(executed, tmp_path):
+    assert executed("device.run(graph); device.launch(kernel, x, 0)", "--report", "run.html").returncode == 1
+    page = (tmp_path / "run.html").read_text()
+    assert all(words in page for words in ("dav2201", "round 1", "fill", "pipe-race"))
+    assert "Ascend910B1" not in page
