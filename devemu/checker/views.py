@@ -1,7 +1,7 @@
 """The numpy view of GM that a leaf gets while checks are on. It notes the accesses that are cheap to see."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -18,12 +18,23 @@ _NUMPY = np.__file__.removesuffix("__init__.py")
 _BASIC = (int, np.integer, slice, type(None), type(...))
 _READING_METHODS = (
     *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "nonzero", "round", "tobytes", "tolist"),
-    *("__bool__", "__float__", "__int__"),
+    *("argpartition", "repeat", "__bool__", "__float__", "__int__"),
 )
-_READING_FUNCTIONS = {
-    *(np.allclose, np.array_equal, np.concatenate, np.convolve, np.copy, np.dot, np.einsum, np.hstack, np.inner),
-    *(np.median, np.outer, np.save, np.stack, np.tensordot, np.vdot, np.vstack, np.where, np.copyto),
+_WRITING_METHODS = "fill", "partition", "sort"
+_VIEWING_METHODS = "ravel", "reshape"
+"""They copy where they must."""
+_WITH_PLAIN_OUT = {np.concatenate, np.dot, np.einsum, np.median, np.outer, np.stack, np.copyto}
+"""These write their result without a ufunc."""
+_NOT_READING_ALL = {
+    *("can_cast", "common_type", "einsum_path", "imag", "iscomplex", "iscomplexobj", "isreal", "isrealobj"),
+    *("may_share_memory", "min_scalar_type", "ndim", "result_type", "shape", "shares_memory", "size"),
+    *("empty_like", "full_like", "ones_like", "zeros_like"),
+    *("diag_indices_from", "tril_indices_from", "triu_indices_from", "apply_along_axis", "apply_over_axes"),
+    *("choose", "compress", "delete", "diag", "extract", "interp", "piecewise", "resize", "searchsorted", "select"),
+    *("take", "take_along_axis", "trace", "trim_zeros", "array2string", "array_repr", "array_str"),
+    *("fill_diagonal", "place", "put", "put_along_axis", "putmask"),
 }
+"""Any other function of NumPy's reads all of each array that it is given, unless it returns a view of that."""
 _get, _set = np.ndarray.__getitem__, np.ndarray.__setitem__
 
 
@@ -40,6 +51,24 @@ def _plain(value: Any, kind: int | None) -> Any:
             value._note(kind)
         return value.view(np.ndarray)
     return type(value)([_plain(each, kind) for each in value]) if type(value) in (list, tuple) else value
+
+
+def _arrays_in(value: Any) -> Iterator[np.ndarray]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _arrays_in(each)
+
+
+def _note_unless_viewed(arguments: Any, result: Any) -> None:
+    for each in _arrays_in(arguments):
+        if type(each) is GmView and not any(_is_on(made, each) for made in _arrays_in(result)):
+            each._note(READ)
+
+
+def _is_on(made: np.ndarray, given: np.ndarray) -> bool:
+    return np.may_share_memory(made.view(np.ndarray), given.view(np.ndarray))
 
 
 class GmView(np.ndarray):
@@ -118,8 +147,12 @@ class GmView(np.ndarray):
         return outputs[0] if len(outputs) == 1 and outputs[0] is not None else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        if function not in _READING_FUNCTIONS or "where" in keywords:
+        if function.__name__ in _NOT_READING_ALL or "where" in keywords:
             return super().__array_function__(function, types, args, keywords)
+        if function not in _WITH_PLAIN_OUT:
+            result = super().__array_function__(function, types, args, keywords)
+            _note_unless_viewed([*args, *keywords.values()], result)
+            return result
         written = 1 if function is np.copyto else 0
         keywords = {name: _plain(value, WRITE if name in ("out", "dst") else READ) for name, value in keywords.items()}
         return function(*_plain(args[:written], WRITE), *_plain(args[written:], READ), **keywords)
@@ -141,8 +174,20 @@ def _noting(name: str, kind: int) -> Callable[..., Any]:
     return method
 
 
-for _name in (*_READING_METHODS, "fill", "sort"):
+def _noting_a_copy(name: str) -> Callable[..., Any]:
+    def method(self: GmView, *args: Any, **keywords: Any) -> Any:
+        result = getattr(np.ndarray, name)(self, *args, **keywords)
+        if result._address == 0:
+            self._note(READ)
+        return result
+
+    return method
+
+
+for _name in (*_READING_METHODS, *_WRITING_METHODS):
     setattr(GmView, _name, _noting(_name, READ if _name in _READING_METHODS else WRITE))
+for _name in _VIEWING_METHODS:
+    setattr(GmView, _name, _noting_a_copy(_name))
 
 
 def watched(array: np.ndarray, memory: memoryview) -> GmView:

@@ -1,0 +1,71 @@
+"""Each of NumPy's functions, in a leaf that races with a write. The oracle changes the data and compares results."""
+
+import pickle
+import warnings
+from operator import methodcaller
+
+import numpy as np
+import numpy.fft  # it has its functions listed only once it is loaded
+import pytest
+from kernel_support import findings_of
+from numpy.testing.overrides import get_overridable_numpy_array_functions
+
+import devemu
+
+pytestmark = pytest.mark.devemu(profile="dav2201", engine="sim")
+DATA = np.random.default_rng(0).uniform(1, 2, (4, 4))
+WRITTEN = 3, 1
+NOT_SEEN = {"array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "require", "empty_like"}
+"""NumPy does not tell an array of the first ones, and the last has no result to go by."""
+PICKING = {"array2string", "array_repr", "array_str", "extract", "fill_diagonal", "full_like", "select", "trim_zeros"}
+
+
+def write(data):
+    data[WRITTEN] = 3
+
+
+def call(data, function, count):
+    with warnings.catch_warnings(action="ignore"):
+        return function(*[data] * count)
+
+
+def plainly(function, count, data):
+    """Return the result's bytes, or None for a view."""
+    result = call(data := data.copy(), function, count)
+    parts = result if isinstance(result, list | tuple) else [result]
+    return None if any(np.may_share_memory(part, data) for part in parts) else pickle.dumps(result)
+
+
+def races(device, function, count=1):
+    data, graph = device.tensor(DATA), devemu.Graph()
+    graph.add(write, data)
+    graph.add(call, data, function, count)
+    return {each.kind for each in findings_of(lambda: device.run(graph))}
+
+
+def test_a_function_races_if_it_uses_the_element_and_not_if_it_uses_none(device):
+    changed, verdicts = DATA.copy(), {}
+    changed[WRITTEN] = -7
+    for function in get_overridable_numpy_array_functions():
+        if function.__name__ in NOT_SEEN | PICKING or function.__module__ not in ("numpy", "numpy.fft", "numpy.linalg"):
+            continue
+        for count in 1, 2:
+            try:
+                usual, other, opposite = (plainly(function, count, each) for each in (DATA, changed, -DATA))
+            except Exception:
+                continue
+            name = f"{function.__module__}.{function.__name__}"
+            if usual != other:
+                verdicts[name] = races(device, function, count), {"core-race"}
+            elif usual is None or (usual == opposite and function.__name__ in ("shape", "size", "ndim", "zeros_like")):
+                verdicts[name] = races(device, function, count), set()
+            break
+    assert {name: found for name, (found, expected) in verdicts.items() if found != expected} == {}
+    assert {"numpy.linalg.norm", "numpy.fft.fft", "numpy.transpose", "numpy.shape"} <= verdicts.keys()
+
+
+def test_a_method_races_only_where_it_copies(device):
+    assert not races(device, methodcaller("ravel"))
+    assert not races(device, methodcaller("reshape", 2, 8))
+    for copying in methodcaller("ravel", "F"), methodcaller("reshape", 16, order="F"), methodcaller("repeat", 2):
+        assert races(device, copying) == {"core-race"}
