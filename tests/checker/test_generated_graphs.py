@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from kernel_support import findings_of
 
 import devemu
 
@@ -49,3 +50,15 @@ def test_a_race_is_found_exactly_where_two_leaves_meet_without_a_path(device):
         assert {each.kind for each in found} == ({"core-race"} if races else set()), seed
         verdicts.append(races)
     assert 10 < sum(verdicts) < 50
+
+
+def test_the_race_that_is_named_is_the_first_in_the_order_of_adding(device):
+    """Two buffers go round, and each load follows only the last load of its buffer."""
+    buffers, graph, loads = [device.tensor(np.zeros(SHAPE)) for _ in range(2)], devemu.Graph(), []
+    for turn in range(6):
+        loads.append(graph.add(touch, buffers[turn % 2], ..., True, after=loads[-2:-1]))
+        graph.add(touch, buffers[turn % 2], ..., False, after=loads[-1])
+    for _ in range(5):
+        (found,) = findings_of(lambda: device.run(graph))
+        assert "(write after read)" in found.message
+        assert "most likely from leaf 1 to leaf 4." in found.message

@@ -13,7 +13,7 @@ from devemu.checker.races.areas import contested_runs, meeting_pairs, without_re
 from devemu.checker.races.detection import Detector, Race, Seen
 from devemu.checker.races.flags import Flags
 from devemu.checker.races.messages import Describer
-from devemu.checker.races.ordering import canonical_order
+from devemu.checker.races.ordering import canonical_order, graph_order
 from devemu.checker.races.reach import Reach, TooMuchWorkError
 from devemu.checker.races.subjects import SignalSet, Subjects
 from devemu.checker.races.waits import Exemptions, Threat, rivals
@@ -110,7 +110,7 @@ class RaceSearch:
         answers = [(step, self._details[step.detail]) for step in sorted(self._of_kind(ANSWERED), key=_who_of)]
         exemptions = Exemptions(answers)
         try:
-            for at in range(len(chosen)) if reach else canonical_order(chosen, self._details):
+            for at in graph_order(chosen, reach) if reach else canonical_order(chosen, self._details):
                 step = chosen[at]
                 detail = self._details[step.detail] if step.detail >= 0 else None
                 detector.take(step, self._sites[step.site], detail, exemptions.racing(step, runs.get(indices[at], [])))

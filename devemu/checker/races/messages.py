@@ -107,14 +107,16 @@ class Describer:
     def _read_and_write(self, write: Seen, read: Seen) -> str:
         """Say which comes later in the program, if one core has waited for the other at all."""
         is_write_later = has_heard_from(write.knew, read.step.who) and not has_heard_from(read.knew, write.step.who)
+        is_write_later |= self._subjects.is_meant_first(read.step.who, write.step.who)
         return "write after read" if is_write_later else "read after write"
 
     def _fix(self, first: Seen, second: Seen) -> str:
+        order = self._subjects.fix(first.step.who, second.step.who)
         if first.step.kind == second.step.kind == ATOMIC:
-            return f"Atomic writes commute only with their own kind.\nFix: use one kind, or {self._subjects.fix}"
+            return f"Atomic writes commute only with their own kind.\nFix: use one kind, or {order}"
         if advice := self._wait_on_another_pipe(first, second):
             return advice
-        fix = f"Fix: {self._subjects.fix}"
+        fix = f"Fix: {order}"
         for earlier, later in ((first, second), (second, first)):
             if earlier.step.pipe and has_heard_from(later.knew, earlier.step.who):
                 pipe, line = PipeID(earlier.step.pipe).name, earlier.site[1]

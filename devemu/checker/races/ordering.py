@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from devemu.checker.races.reach import Reach
 from devemu.machine.recording.footprints import SEEN, SIGNAL, WAIT, Footprint
 
 
@@ -26,3 +27,10 @@ def canonical_order(steps: Sequence[Footprint], details: Sequence[Any]) -> list[
             own.append(1 + max(own[-1], theirs[min(epoch, len(theirs) - 1)]))
         keys.append((own[-1], step.who))
     return sorted(range(len(steps)), key=keys.__getitem__)
+
+
+def graph_order(steps: Sequence[Footprint], reach: Reach) -> Sequence[int]:
+    """Do the same for a graph: leaf by leaf, unless signals or flags have run them in another order than its own."""
+    if not reach.is_sorted or any(step.kind in (SIGNAL, WAIT, SEEN) for step in steps):
+        return range(len(steps))
+    return sorted(range(len(steps)), key=lambda at: steps[at].who)

@@ -24,7 +24,8 @@ class Reach:
         self._starts: list[int] = edges[:, 1].searchsorted(np.arange(leaves + 1)).tolist()
         self._sources: list[int] = edges[:, 0].tolist()
         self._phases = phases
-        self._is_sorted = bool((edges[:, 0] < edges[:, 1]).all())
+        self.is_sorted = bool((edges[:, 0] < edges[:, 1]).all())
+        """Whether every edge leads to a later position."""
         self._effort = _LEAST_EFFORT + _EFFORT_PER_EDGE * len(edges)
         self._searches: dict[int, tuple[set[int], list[int]]] = {}
         """For a leaf: the ancestors that have been found, and those whose own are still to be looked at."""
@@ -41,7 +42,7 @@ class Reach:
         too_early, found = [], earlier in ancestors or later in descendants
         while pending and not found:
             leaf = pending.pop()
-            if leaf < earlier and self._is_sorted:
+            if leaf < earlier and self.is_sorted:
                 too_early.append(leaf)
                 self._effort -= 1
                 continue

@@ -23,9 +23,14 @@ class Subjects(Protocol):
 
     noun: tuple[str, str]
     """The singular and the plural."""
-    fix: str
 
     def name(self, who: int) -> str: ...
+
+    def fix(self, one: int, other: int) -> str:
+        """Say how to put the two in order."""
+
+    def is_meant_first(self, one: int, other: int) -> bool:
+        """Tell whether the program suggests that the one is to run before the other."""
 
     def arguments(self, who: int) -> Iterable[NamedSpan]:
         """Return the tensors that it was given, by the names of its parameters."""

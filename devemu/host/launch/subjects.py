@@ -33,9 +33,13 @@ class Blocks:
     named_tensors: list[tuple[str, Tensor]]
     residents: list[Resident]
     noun: tuple[str, str] = ("core", "cores")  # a mix block has up to three
-    fix: str = (
-        "give each block its own bytes, or put a barrier, a cross-core flag or a wait for a flag in GM between the two"
-    )
+
+    def fix(self, one: int, other: int) -> str:
+        between = "a barrier, a cross-core flag or a wait for a flag in GM"
+        return f"give each block its own bytes, or put {between} between the two"
+
+    def is_meant_first(self, one: int, other: int) -> bool:
+        return False
 
     def name(self, who: int) -> str:
         geometry = self.geometry
@@ -60,7 +64,13 @@ class Leaves:
     image: Image
     residents: list[Resident]
     noun: tuple[str, str] = ("leaf", "leaves")
-    fix: str = "add an edge between the two, with after= or add_edge"
+
+    def fix(self, one: int, other: int) -> str:
+        first, then = sorted(self.image.order[[one, other]].tolist())
+        return f"add an edge between the two, with after= or add_edge, most likely from leaf {first} to leaf {then}"
+
+    def is_meant_first(self, one: int, other: int) -> bool:
+        return bool(self.image.order[one] < self.image.order[other])
 
     def name(self, who: int) -> str:
         return self.graph.describe(int(self.image.order[who]))
