@@ -18,7 +18,7 @@ from typing import cast
 
 import numpy as np
 
-from devemu.aicore.addresses import Extent, Pointer, Space
+from devemu.aicore.addresses import Pointer, Space
 from devemu.aicore.block import Block
 from devemu.aicore.flags import PipeID
 from devemu.aicore.registers import Mode, Registers
@@ -40,6 +40,7 @@ _made: set[int] = set()
 @dataclass(slots=True)
 class _Decoded:
     steps: list[MakeStep]
+    pointers: Sequence[Pointer]
     scalar: np.ndarray | None
     in_gm: InGm | None
     awaited_units: tuple[PipeID, Set[int]] | None
@@ -83,7 +84,7 @@ def repeat(block: Block, key: Hashable, scalar: object = None, in_gm: Pointer | 
 def decode(
     block: Block,
     key: Hashable,
-    extents: Sequence[Extent | None],
+    pointers: Sequence[Pointer],
     call: Callable[[], object],
     scalar: np.ndarray | None = None,
     keyed: Collection[str] = (),
@@ -91,10 +92,10 @@ def decode(
 ) -> None:
     """Make a call, and keep it if it can be repeated. Only its work may read `scalar`, where a repeat puts its own.
 
-    `extents` are those whose bounds are in the key, and `keyed` names the further registers whose values are.
+    The key has the `pointers` with their extents' bounds, and the values of the further registers that `keyed` names.
     """
     registers, pipes, cache = block.registers, block.pipes, block.decode_cache
-    whole_key = key, registers.mask, registers.mask_counts, registers.ctrl, _is_mask_left(registers)
+    whole_key = _whole_key(key, registers)
     is_unusual = pipes.stalled or pipes.armed or registers.watchpoints or (in_gm and registers.atomic_mode)
     if whole_key in block.ready.calls or is_unusual or not _has_room(block):
         call()
@@ -106,10 +107,21 @@ def decode(
         call()
     else:
         complaints, block.ready.calls[whole_key] = block.reporter.complaints, None
-        if decoded := _watched(block, extents, call, scalar, (*keyed, "atomic_mode") if in_gm else keyed, in_gm):
+        if decoded := _watched(block, pointers, call, scalar, (*keyed, "atomic_mode") if in_gm else keyed, in_gm):
             _make_ready(block, whole_key, decoded)
             if block.reporter.complaints == complaints:  # each block must make them for itself
                 cache.add(whole_key, decoded)
+
+
+def first_pointers(block: Block, key: Hashable) -> Sequence[Pointer]:
+    """Return those that a call was decoded with. Its records have them, whatever tensors it is repeated on."""
+    ready = block.ready.calls.get(_whole_key(key, block.registers))
+    return ready.decoded.pointers if ready else ()
+
+
+def _whole_key(key: Hashable, registers: Registers) -> Hashable:
+    """`repeat` spells this out, to save the call."""
+    return key, registers.mask, registers.mask_counts, registers.ctrl, _is_mask_left(registers)
 
 
 def _make_ready(block: Block, key: Hashable, decoded: _Decoded) -> None:
@@ -147,7 +159,7 @@ def _has_room(block: Block) -> bool:
 
 def _watched(
     block: Block,
-    extents: Sequence[Extent | None],
+    pointers: Sequence[Pointer],
     call: Callable[[], object],
     scalar: np.ndarray | None,
     keyed: Collection[str],
@@ -161,7 +173,7 @@ def _watched(
     has_changed_modes = "set_at" in watch.read and (registers.set_at != set_at or _is_mask_left(registers))
     if watch.has_strayed or has_changed_modes or not watch.read <= _MAY_BE_READ.union(keyed):
         return None
-    if not watch.extents.issubset(extents):
+    if not watch.extents.issubset(each.extent for each in pointers):
         return None
     if watch.in_gm and not (watch.in_gm.holders and watch.in_gm.span.pointer == in_gm):
         return None
@@ -171,7 +183,7 @@ def _watched(
         if name not in in_the_key or in_the_key[name] != value:
             watch.steps.append(partial(_writing_register, name, value))
     size = _BYTES_PER_CALL + storage.held_bytes - held_bytes
-    return _Decoded(watch.steps, scalar, watch.in_gm, watch.awaited_units, watch.reach, size)
+    return _Decoded(watch.steps, pointers, scalar, watch.in_gm, watch.awaited_units, watch.reach, size)
 
 
 def _writing_register(name: str, value: object, block: Block) -> Step:

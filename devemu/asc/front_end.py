@@ -3,7 +3,7 @@
 from devemu.aicore.addresses import Pointer
 from devemu.asc.program_state import program_state
 from devemu.asc.queues import is_yet_to_enque
-from devemu.asc.repeating import pointers_being_passed
+from devemu.asc.repeating import as_passed_now
 from devemu.asc.state import LibraryState
 from devemu.asc.tensors import pointer_held_by
 from devemu.asc.tpipe import TPipe, check_buffers, queues_of
@@ -21,9 +21,7 @@ class PythonFrontEnd(LibraryState):
             for name, value in frame.f_locals.items()
             if (held := pointer_held_by(value))
         ]
-        # A call that is repeated has the pointers of its first time, which may have been in another block.
-        passed = [each for each in pointers_being_passed() if _is_in_same_place(each, pointer)]
-        pointer = min(passed, key=lambda each: each.address != pointer.address, default=pointer)
+        pointer = as_passed_now(pointer)
         extent = pointer.extent
         names = [name for name, held in variables if held is pointer or (extent and held.extent is extent)]
         alike = [name for name, held in variables if _is_in_same_place(held, pointer)]

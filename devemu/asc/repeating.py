@@ -1,6 +1,7 @@
 """The keys by which the core knows a call that it has decoded before."""
 
 import functools
+import struct
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import fields, is_dataclass
@@ -27,6 +28,7 @@ _FLOATS: set[type] = {float}
 _ON_CHIP: set[type] = {LocalTensor}
 _STRUCTS: dict[type, Callable[[Any], tuple[Any, ...]]] = {list: tuple, tuple: tuple}
 """Each has what returns its fields."""
+_bits_of = struct.Struct("d").pack
 
 
 def _meet(kind: type) -> None:
@@ -61,6 +63,7 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
     The argument at `scalar_at` is a number for the type of the tensor before it, which can differ each time.
     `keyed` names the registers whose values are among its arguments. `depth` is 3 if devemu calls it for the user.
     """
+    scalar_name = call.__code__.co_varnames[scalar_at] if scalar_at else ""
 
     @functools.wraps(call)
     def repeating(*args: Any, **keywords: Any) -> None:
@@ -69,8 +72,8 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
             return call(*args, **keywords)
         given, scalar, in_gm = args, None, None
         if scalar_at:
-            if scalar_at == len(args) and "scalar" in keywords:
-                args = given = *args, keywords.pop("scalar")
+            if scalar_at == len(args) and scalar_name in keywords:
+                args = given = *args, keywords.pop(scalar_name)
             if len(args) > scalar_at:
                 tensor, value = args[scalar_at - 1], args[scalar_at]
                 is_number = type(value) in _FLOATS or (type(value) in _INTEGERS and value is not None)
@@ -100,7 +103,7 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
             elif kind in _STRUCTS and _INTEGERS.issuperset(map(type, values := _STRUCTS[kind](each))):
                 parts += kind, values
             elif kind in _FLOATS:
-                parts += kind, each.hex()  # 0.0 and -0.0 are equal
+                parts += kind, _bits_of(each)  # 0.0 equals -0.0, and a NaN has a sign and a payload
             else:
                 return _without_key(call, args, keywords)
         key = tuple(parts)
@@ -110,15 +113,24 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
         if scalar_at and scalar is not None:
             operand = converted(value, tensor.dtype)
             args = *args[:scalar_at], operand.view(ScalarOperand), *args[scalar_at + 1 :]
-        extents = [pointer_of(each).extent for each in given if type(each) in _ON_CHIP]
-        return decoded.decode(block, key, extents, functools.partial(call, *args, **keywords), operand, keyed, in_gm)
+        bound = functools.partial(call, *args, **keywords)
+        return decoded.decode(block, key, _pointers_in(given), bound, operand, keyed, in_gm)
 
     return cast(_Call, repeating)
 
 
-def pointers_being_passed() -> list[Pointer]:
-    """Return those of the tensors in the call that is being made, if that is one which can be repeated."""
+def _pointers_in(arguments: tuple[Any, ...]) -> list[Pointer]:
+    return [pointer_of(each) for each in arguments if type(each) in _ON_CHIP]
+
+
+def as_passed_now(pointer: Pointer) -> Pointer:
+    """Return the argument that a pointer stands for. A call that is being repeated has those of its first time."""
     frame: FrameType | None = sys._getframe()
     while frame and (frame.f_code.co_filename, frame.f_code.co_name) != (__file__, "repeating"):
         frame = frame.f_back
-    return [pointer_of(each) for each in frame.f_locals["given"] if type(each) in _ON_CHIP] if frame else []
+    if frame is None or "key" not in (names := frame.f_locals):
+        return pointer
+    pairs = list(zip(decoded.first_pointers(names["block"], names["key"]), _pointers_in(names["given"]), strict=False))
+    found = [now for first, now in pairs if first is pointer]
+    found += [now for first, now in pairs if pointer.extent and first.extent is pointer.extent]
+    return found[0] if found else pointer

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from devemu.aicore import decoded
-from devemu.aicore.addresses import Extent, Pointer, Space
+from devemu.aicore.addresses import Pointer, Space
 from devemu.aicore.block import Block
 from devemu.cce.decoding import InGm, Intrinsic
 from devemu.cce.intrinsics.prototypes import Parameter
@@ -73,12 +73,13 @@ class Calls:
     def _repeat(
         self, intrinsic: Intrinsic, words: bytes, key: Hashable, scalar: np.ndarray | None, in_gm: Pointer | None
     ) -> None:
-        extents: Sequence[Extent | None] = ()
+        pointers: Sequence[Pointer] = ()
         if self._operands.has_tensors:
             if (addresses := _addresses.get(key)) is None:
                 self._note_addresses(key, intrinsic, words)
                 return
-            extents = [self._operands.extent_at(space, address) for space, address in addresses]
+            pointers = [Pointer(space, at, self._operands.extent_at(space, at)) for space, at in addresses]
+            extents = [each.extent for each in pointers]
             if any(each and each.taken_away for each in extents):
                 self._make(intrinsic, words)
                 return
@@ -88,7 +89,7 @@ class Calls:
             key = key, *[tuple(each.items()) if isinstance(each, dict) else each for each in values]
         if not decoded.repeat(self._block, key, scalar, in_gm):
             call = partial(self._make, intrinsic, words, scalar)
-            decoded.decode(self._block, key, extents, call, scalar, intrinsic.keyed, in_gm)
+            decoded.decode(self._block, key, pointers, call, scalar, intrinsic.keyed, in_gm)
 
     def _note_addresses(self, key: Hashable, intrinsic: Intrinsic, words: bytes) -> None:
         self._operands.asked = []

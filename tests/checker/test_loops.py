@@ -349,3 +349,41 @@ def test_each_fixpipe_has_its_own_place_mode_and_size(device):
 
 def test_a_fixpipe_that_leaves_its_tensor_in_a_late_turn_is_found(device):
     assert store_products(device, lambda params: TURNS * 256 - 8)[1] == ["out-of-bounds"]
+
+
+def test_each_turn_has_its_own_nan(device):
+    words = np.array([0x7FC00000] * LATE + [0xFFFFFFFF, 0xFFC00000, 0x7FFFFFFF], np.uint32).repeat(TILE)
+
+    def body(tile, turn):
+        asc.duplicate(dst=tile, scalar=tile.get_value(0), count=TILE)
+
+    found, _ = run(device, body, words.view(np.float32))
+    assert found.tobytes() == words.tobytes()
+
+
+def test_a_scalar_goes_by_its_own_keyword(device):
+    def comparing(name):
+        return lambda tile, turn: asc.compare_scalar(
+            ub(asc.uint8), tile, **{name: turn * TILE + 3}, cmp_mode=asc.CMPMODE.LT, count=TILE
+        )
+
+    data = np.arange(TURNS * TILE, dtype=np.float32)
+    found, _ = run(device, comparing("src1_scalar"), data)
+    assert found.view(np.uint8)[:, 0].tolist() == [0b111] * TURNS
+    assert "TypeError" in run(device, comparing("scalar"), data)[1][0].message
+
+
+@pytest.mark.parametrize("size", [0, TILE])
+@pytest.mark.parametrize("dropped", [0, LATE])
+def test_of_two_tensors_in_one_place_a_finding_names_the_one_that_is_read(device, size, dropped):
+    def kernel(address):
+        for turn in range(TURNS):
+            result, loaded = (asc.LocalTensor(asc.float32, asc.TPosition.VECCALC, 0, size) for _ in range(2))
+            asc.data_copy(loaded, gm(address), TILE)
+            if turn != dropped:
+                asc.pipe_barrier(ALL)
+            asc.abs(result, loaded, TILE)
+            asc.pipe_barrier(ALL)
+
+    message = finding(device, kernel, np.zeros(TILE, np.float32)).message
+    assert "`loaded`" in message.partition("\n")[0]
