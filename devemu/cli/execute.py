@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -105,6 +106,8 @@ def execute(
     try:
         if not is_compiled:
             status = _run(script, args, outcome.findings)
+            threading._shutdown()  # type: ignore[attr-defined]  # as Python would now: it ends pools, and joins the rest
+            own_devices.finish(waits=not status)
         elif connection is None:
             status = programs.run_program(script, args, show)
         else:

@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
+from weakref import WeakSet
 
 import devemu
 from devemu.diagnosis.causes import INTERRUPTED
-from devemu.findings import CANNOT_CHECK, HOST_LIMIT
+from devemu.findings import CANNOT_CHECK, HOST_LIMIT, DeviceError
 from devemu.host import device
 from devemu.host.default_device import default
 from devemu.host.launch.job import Job
 from devemu.host.results import Result
 from devemu.profile.spec import Profile
+
+_STOPPED = "the script has stopped a launch before its end, so that one was not checked"
 
 
 class Device(device.Device):
@@ -25,26 +28,42 @@ class Device(device.Device):
 
     def __init__(self, profile: str | os.PathLike[str] | Profile = "dav3510", **keywords: Any) -> None:
         keywords |= Device.imposed
-        if default.settings:
+        profile = default.imposed or profile
+        if default.settings and not isinstance(profile, Profile):  # another device's has them already
             keywords["settings"] = {**(keywords.get("settings") or {}), **default.settings}
         if default.options["trace"]:
             keywords["trace"] = True
-        super().__init__(default.imposed or profile, **keywords)
+        super().__init__(profile, **keywords)
         Device.latest = self.profile, self.policy
+        _made.add(self)
         launcher = device.launcher_of(self)
         launcher.driver.on_result = _take
         launcher.on_return = lambda: None  # the warnings have been shown
 
 
+_made: WeakSet[Device] = WeakSet()
+
+
 def _take(job: Job, result: Result) -> None:
     """A launch that the script has stopped is no fault, and nor is a finding that is raised as another error."""
     findings = [each for each in result.findings if each != INTERRUPTED and each.kind not in (HOST_LIMIT, CANNOT_CHECK)]
-    if findings or not result.findings:
-        with suppress(OSError, ValueError):  # the script has closed a stream, and the driver must go on
-            Device.take(f"round {job.round}" if job.round else job.describe_leaf(0), replace(result, findings=findings))
+    name = f"round {job.round}" if job.round else job.describe_leaf(0)
+    notes = [*result.notes, _STOPPED] if INTERRUPTED in result.findings else result.notes
+    with suppress(OSError, ValueError):  # the script has closed a stream, and the driver must go on
+        Device.take(name, replace(result, findings=findings, notes=notes))
 
 
 def supervise(imposed: dict[str, Any], take: Callable[[str, Result], None]) -> None:
     """Have `devemu.Device` be this one. The devices of devemu's own searches stay as they are."""
     Device.imposed, Device.take = imposed, take
     vars(devemu)["Device"] = Device
+
+
+def finish(waits: bool) -> None:
+    """Close those that the script has left open. As at the end of a `with`, their launches may end first."""
+    for each in list(_made):
+        with closing(each):
+            while waits and device.launcher_of(each).is_open:
+                with suppress(DeviceError):  # it has been shown, and later launches are still to come
+                    each.synchronize()
+                    break

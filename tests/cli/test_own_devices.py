@@ -3,7 +3,8 @@
 import pytest
 from support import cli
 
-SCRIPT = """import sys
+SCRIPT = """import threading
+from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import devemu
 from devemu import asc
@@ -19,6 +20,15 @@ def kernel(x, waits: int):
 
 def fill(data):
     data[:] = 1
+
+def submit_a_race(device):
+    data, graph = device.tensor(np.zeros(4)), devemu.Graph()
+    graph.add(fill, data), graph.add(fill, data)
+    return device.submit(graph)
+
+def race_once_the_script_has_ended():
+    threading.main_thread().join()
+    submit_a_race(devemu.Device("dav2201")).done(60)
 
 with devemu.Device("dav2201", engine="sim") as device:
     print(device.profile.name, device.profile.kernel.event_ids)
@@ -47,6 +57,8 @@ def executed(tmp_path):
         ("kernel[1](x, 0)", "pipe-race"),
         ("graph.add(fill, x); device.run(graph)", "core-race"),
         ("graph.add(fill, x); device.submit(graph).done(60); device.close()", "core-race"),
+        ("left_open = devemu.Device(device.profile); submit_a_race(left_open)", "core-race"),
+        ("threading.Thread(target=race_once_the_script_has_ended).start()", "core-race"),
     ],
 )
 def test_an_error_fails_the_command_though_the_script_goes_on(executed, line, kind):
@@ -55,12 +67,19 @@ def test_an_error_fails_the_command_though_the_script_goes_on(executed, line, ki
     assert "FAILED: the program has 1 error" in done.stderr
 
 
-@pytest.mark.parametrize(
-    "line", ["device.launch(kernel, x, 1); device.run(graph)", "device.submit(graph); device.reset()"]
-)
-def test_a_sound_script_passes_on_its_own_chip(executed, line):
-    done = executed(line)
+def test_a_sound_script_passes_on_its_own_chip_and_may_leave_a_pool_open(executed):
+    done = executed("device.launch(kernel, x, 1); device.run(graph); pool = ThreadPoolExecutor(); pool.submit(int)")
     assert (done.returncode, done.stdout, done.stderr) == (0, "dav2201 8\n", "")
+
+
+def test_a_launch_that_the_script_stops_is_no_error_and_no_pass(executed):
+    done = executed("device.submit(graph); device.reset()")
+    assert (done.returncode, "was not checked" in done.stderr) == (0, True)
+
+
+def test_a_setting_holds_for_a_device_that_takes_anothers_profile(executed):
+    done = executed("print(devemu.Device(device.profile).profile.kernel.event_ids)", "--set", "kernel.event_ids=4")
+    assert (done.returncode, done.stdout) == (0, "dav2201 4\n4\n")
 
 
 def test_the_commands_options_win(executed):
