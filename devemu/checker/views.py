@@ -18,23 +18,24 @@ _NUMPY = np.__file__.removesuffix("__init__.py")
 _BASIC = (int, np.integer, slice, type(None), type(...))
 _READING_METHODS = (
     *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "nonzero", "round", "tobytes", "tolist"),
-    *("argpartition", "repeat", "__bool__", "__float__", "__int__"),
+    *("argpartition", "repeat", "__bool__", "__copy__", "__deepcopy__", "__float__", "__int__"),
 )
 _WRITING_METHODS = "fill", "partition", "sort"
 _VIEWING_METHODS = "ravel", "reshape"
 """They copy where they must."""
-_WITH_PLAIN_OUT = {np.concatenate, np.dot, np.einsum, np.median, np.outer, np.stack, np.copyto}
-"""These write their result without a ufunc."""
+_PLACES_OF_OUT = {np.argmax: 2, np.argmin: 2, np.concatenate: 2, np.dot: 2, np.outer: 2, np.stack: 2, np.copyto: 0}
+"""These write one of their arguments without a ufunc."""
 _NOT_READING_ALL = {
     *("can_cast", "common_type", "einsum_path", "imag", "iscomplex", "iscomplexobj", "isreal", "isrealobj"),
     *("may_share_memory", "min_scalar_type", "ndim", "result_type", "shape", "shares_memory", "size"),
     *("empty_like", "full_like", "ones_like", "zeros_like"),
-    *("diag_indices_from", "tril_indices_from", "triu_indices_from", "apply_along_axis", "apply_over_axes"),
-    *("choose", "compress", "delete", "diag", "extract", "interp", "piecewise", "resize", "searchsorted", "select"),
+    *("diag_indices_from", "tril_indices_from", "triu_indices_from", "apply_along_axis"),
+    *("choose", "compress", "delete", "extract", "interp", "piecewise", "resize", "searchsorted", "select"),
     *("take", "take_along_axis", "trace", "trim_zeros", "array2string", "array_repr", "array_str"),
     *("fill_diagonal", "place", "put", "put_along_axis", "putmask"),
 }
 """Any other function of NumPy's reads all of each array that it is given, unless it returns a view of that."""
+_OUTPUTS = "out", "dst"
 _get, _set = np.ndarray.__getitem__, np.ndarray.__setitem__
 
 
@@ -61,10 +62,8 @@ def _arrays_in(value: Any) -> Iterator[np.ndarray]:
             yield from _arrays_in(each)
 
 
-def _note_unless_viewed(arguments: Any, result: Any) -> None:
-    for each in _arrays_in(arguments):
-        if type(each) is GmView and not any(_is_on(made, each) for made in _arrays_in(result)):
-            each._note(READ)
+def _views_in(value: Any) -> Iterator["GmView"]:
+    return (each for each in _arrays_in(value) if type(each) is GmView)
 
 
 def _is_on(made: np.ndarray, given: np.ndarray) -> bool:
@@ -143,19 +142,34 @@ class GmView(np.ndarray):
         keywords = {
             name: _plain(value, None if is_partial or name != "out" else WRITE) for name, value in keywords.items()
         }
+        if method == "at":  # it picks from its first operand only
+            _plain(inputs[1:], READ)
         result = getattr(ufunc, method)(*_plain(inputs, None if is_partial else READ), **keywords)
         return outputs[0] if len(outputs) == 1 and outputs[0] is not None else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        if function.__name__ in _NOT_READING_ALL or "where" in keywords:
-            return super().__array_function__(function, types, args, keywords)
-        if function not in _WITH_PLAIN_OUT:
-            result = super().__array_function__(function, types, args, keywords)
-            _note_unless_viewed([*args, *keywords.values()], result)
+        result = super().__array_function__(function, types, args, keywords)
+        if "where" in keywords:
             return result
-        written = 1 if function is np.copyto else 0
-        keywords = {name: _plain(value, WRITE if name in ("out", "dst") else READ) for name, value in keywords.items()}
-        return function(*_plain(args[:written], WRITE), *_plain(args[written:], READ), **keywords)
+        at = _PLACES_OF_OUT.get(function, len(args))
+        inputs = [*args[:at], *args[at + 1 :], *(value for name, value in keywords.items() if name not in _OUTPUTS)]
+        for each in _views_in([*args[at : at + 1], *map(keywords.get, _OUTPUTS)]):
+            each._note(WRITE)
+        is_empty = isinstance(result, np.ndarray) and not result.size
+        if function.__name__ not in _NOT_READING_ALL and not is_empty:
+            for each in _views_in(inputs):
+                if not any(_is_on(made, each) for made in _arrays_in(result)):
+                    each._note(READ)
+        return self._watching(result)
+
+    def _watching(self, result: Any) -> Any:
+        """Return what lies in GM as one of these, though `broadcast_to` gives plain views, and the rest as plain."""
+        if type(result) is GmView and not result._address:
+            return result.view(np.ndarray)
+        if type(result) is np.ndarray and result.base is not None and result.ctypes.data in self._memory:
+            result = result.view(GmView)
+            result._memory = self._memory
+        return type(result)(map(self._watching, result)) if type(result) in (list, tuple) else result
 
     def __repr__(self) -> str:
         return repr(_plain(self, READ))
@@ -169,6 +183,7 @@ class GmView(np.ndarray):
 
 def _noting(name: str, kind: int) -> Callable[..., Any]:
     def method(self: GmView, *args: Any, **keywords: Any) -> Any:
+        keywords = {key: _plain(value, WRITE if key == "out" else READ) for key, value in keywords.items()}
         return getattr(_plain(self, kind), name)(*_plain(args, READ), **keywords)
 
     return method

@@ -1,5 +1,6 @@
 """Each of NumPy's functions, in a leaf that races with a write. The oracle changes the data and compares results."""
 
+import copy
 import pickle
 import warnings
 from operator import methodcaller
@@ -64,8 +65,49 @@ def test_a_function_races_if_it_uses_the_element_and_not_if_it_uses_none(device)
     assert {"numpy.linalg.norm", "numpy.fft.fft", "numpy.transpose", "numpy.shape"} <= verdicts.keys()
 
 
+def test_a_function_that_takes_nothing_does_not_race(device):
+    assert not races(device, lambda data: np.diagonal(data, 4))
+    assert races(device, lambda data: np.setdiff1d(data, [*DATA.flat, 3])) == {"core-race"}
+
+
 def test_a_method_races_only_where_it_copies(device):
     assert not races(device, methodcaller("ravel"))
     assert not races(device, methodcaller("reshape", 2, 8))
     for copying in methodcaller("ravel", "F"), methodcaller("reshape", 16, order="F"), methodcaller("repeat", 2):
         assert races(device, copying) == {"core-race"}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda data: np.broadcast_to(data, (2, 4, 4)).sum(),
+        lambda data: np.broadcast_arrays(data, 1)[0].sum(),
+        lambda data: np.lib.stride_tricks.sliding_window_view(data[3], 2).sum(),
+        lambda data: np.diag(data[3]),
+        lambda data: np.add.at(np.zeros(4), [0] * 4, data[3]),
+        copy.copy,
+        copy.deepcopy,
+    ],
+)
+def test_a_read_by_a_detour_is_seen(device, function):
+    assert races(device, function) == {"core-race"}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda data: np.dot(DATA, DATA, data),
+        lambda data: np.outer(DATA[0], DATA[0], data),
+        lambda data: np.concatenate([DATA[:2], DATA[2:]], 0, data),
+        lambda data: np.einsum("ij->ji", DATA, out=data),
+        lambda data: np.take(DATA, [3, 2, 1, 0], 0, out=data),
+        lambda data: np.copyto(data, DATA),
+        lambda data: np.copyto(src=DATA, dst=data),
+        lambda data: data[:1].dot(DATA, out=data[3:]),
+    ],
+)
+def test_a_result_that_goes_into_a_tensor_races_with_its_reader(device, function):
+    data, graph = device.tensor(DATA), devemu.Graph()
+    graph.add(lambda data: data[WRITTEN] + 1, data)
+    graph.add(call, data, function, 1)
+    assert [each.kind for each in findings_of(lambda: device.run(graph))] == ["core-race"]
