@@ -2,6 +2,6 @@
 
 `areas` drops the accesses that no other core comes near, and `waits` the reads that have proved to be waits.
 `detection` goes through the rest, in an `ordering` that is the same in every run, with what each core knew to be
-complete, and asks `reach` whether the graph orders two leaves. `flags` judges the cross-core flags by the same
-knowledge. `findings` drives all this, and `messages` has the words, with the names that the host's `subjects` give.
+complete, and asks `reach` whether the graph and its `signals` order two leaves. `flags` judges the cross-core flags by
+the same knowledge. `findings` drives all this, and `messages` has the words, with the names from the host's `subjects`.
 """

@@ -43,7 +43,7 @@ class Race:
 
 
 class Detector:
-    def __init__(self, line_size: int, graph_orders: Callable[[int, int], bool] | None) -> None:
+    def __init__(self, line_size: int, graph_orders: Callable[[int, int, int], bool] | None) -> None:
         self._line_size = line_size
         self._graph_orders = graph_orders
         self.epochs: dict[int, Epochs] = defaultdict(Epochs)
@@ -119,7 +119,7 @@ class Detector:
         address = earlier.start - earlier.start % self._line_size if earlier.kind == STORE else earlier.start
         if knows(knew, earlier.who, earlier.pipe, earlier.visible, address if earlier.kind >= WRITE else -1):
             return True
-        return bool(self._graph_orders and self._graph_orders(earlier.who, who))
+        return bool(self._graph_orders and self._graph_orders(earlier.who, who, earlier.time))
 
     def _check(self, first: Seen, second: Seen, start: int, end: int) -> None:
         """A store is here at the time of its write-back, so the program may have had the two the other way round."""

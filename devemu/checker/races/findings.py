@@ -15,7 +15,8 @@ from devemu.checker.races.flags import Flags
 from devemu.checker.races.messages import Describer
 from devemu.checker.races.ordering import canonical_order, graph_order
 from devemu.checker.races.reach import Reach, TooMuchWorkError
-from devemu.checker.races.subjects import SignalSet, Subjects
+from devemu.checker.races.signals import SignalSet
+from devemu.checker.races.subjects import Subjects
 from devemu.checker.races.waits import Exemptions, Threat, rivals
 from devemu.checker.sharing.history import Area, History
 from devemu.findings import Finding
@@ -103,7 +104,11 @@ class RaceSearch:
             runs[index].append((start, end))
         if not runs and not needs_signals:
             return Detector(self._line_size, None)
-        reach = self._reach()
+        try:
+            reach = self._reach()
+        except TooMuchWorkError:
+            self.is_complete = False
+            return Detector(self._line_size, None)
         detector = Detector(self._line_size, reach.orders if reach else None)
         indices = sorted({*runs, *np.flatnonzero(np.isin(steps[:, _KIND], (SIGNAL, WAIT, SEEN))).tolist()})
         chosen = list(map(Footprint._make, steps[indices].tolist()))
@@ -120,15 +125,17 @@ class RaceSearch:
         return detector
 
     def _reach(self) -> Reach | None:
-        return self._subjects.reach([SignalSet(step.who, step.start, step.size) for step in self._of_kind(SET)])
+        return self._subjects.reach(
+            [SignalSet(each.who, each.start, each.size, each.time) for each in self._of_kind(SET)]
+        )
 
     def _is_ordered_by_graph(self, contested: np.ndarray) -> bool:
         """Tell whether only plain leaves meet, each after the other by the graph. Then there is nothing to detect."""
         is_plain = not self._details and np.isin(self._steps[:, _KIND], (READ, WRITE, SET)).all()
         pairs = meeting_pairs(self._steps, contested) if is_plain and len(contested) else None
-        if pairs is None or (reach := self._reach()) is None:
-            return False
         try:
+            if pairs is None or (reach := self._reach()) is None:
+                return False
             return all(reach.orders(earlier, later) for earlier, later in pairs)
         except TooMuchWorkError:
             return False

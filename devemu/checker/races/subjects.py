@@ -4,18 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from devemu.checker.races.reach import Reach
+from devemu.checker.races.signals import SignalSet
 
 
 class NamedSpan(NamedTuple):
     name: str
     start: int
     size: int
-
-
-class SignalSet(NamedTuple):
-    who: int
-    address: int
-    value: int
 
 
 class Subjects(Protocol):

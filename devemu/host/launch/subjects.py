@@ -1,11 +1,12 @@
 """A launch's blocks or leaves, as the search for races wants to be told of them."""
 
 import inspect
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from devemu.checker.races.reach import Reach
-from devemu.checker.races.subjects import NamedSpan, SignalSet
+from devemu.checker.races.signals import SignalSet, with_signals
+from devemu.checker.races.subjects import NamedSpan
 from devemu.host.graph.data import GraphData
 from devemu.host.graph.image import Image
 from devemu.host.tensor import Resident, Tensor, address_of, view_of
@@ -88,14 +89,5 @@ class Leaves:
         return _tensors(self.residents)
 
     def reach(self, signals_set: Sequence[SignalSet]) -> Reach:
-        """A leaf that sets a signal comes before each wait that the value ends."""
-        waits = defaultdict(list)
-        for position, address, wanted in self.image.waits:
-            waits[address].append((position, wanted))
-        through_signals = (
-            (each.who, position)
-            for each in signals_set
-            for position, wanted in waits[each.address]
-            if each.value >= wanted
-        )
-        return Reach(self.image.edges, len(self.image.order), tuple(self.graph.phases), through_signals)
+        new_reach = partial(Reach, self.image.edges, len(self.image.order), tuple(self.graph.phases))
+        return with_signals(new_reach, self.image.waits, signals_set)

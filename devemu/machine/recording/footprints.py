@@ -114,6 +114,7 @@ class FootprintLog:
         steps.frombytes(_pack(self.clock(), self.who or 0, kind, *area, *order, site_index, detail_index))
         if detail is not None:
             details.append(detail)
+        if detail is not None or kind == SET:
             self._open.clear()  # it may release what came before it, and not what comes after
         return None
 
