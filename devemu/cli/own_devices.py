@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
-from weakref import WeakSet
 
 import devemu
 from devemu.diagnosis.causes import INTERRUPTED
 from devemu.findings import CANNOT_CHECK, HOST_LIMIT, DeviceError
 from devemu.host import device
 from devemu.host.default_device import default
+from devemu.host.graph.building import Graph
 from devemu.host.launch.job import Job
 from devemu.host.results import Result
 from devemu.profile.spec import Profile
@@ -27,6 +27,7 @@ class Device(device.Device):
     """The profile and the policy of the last one that was made."""
 
     def __init__(self, profile: str | os.PathLike[str] | Profile = "dav3510", **keywords: Any) -> None:
+        _submitting[:] = filter(_is_busy, _submitting)
         keywords |= Device.imposed
         profile = default.imposed or profile
         if default.settings and not isinstance(profile, Profile):  # another device's has them already
@@ -35,13 +36,23 @@ class Device(device.Device):
             keywords["trace"] = True
         super().__init__(profile, **keywords)
         Device.latest = self.profile, self.policy
-        _made.add(self)
         launcher = device.launcher_of(self)
         launcher.driver.on_result = _take
         launcher.on_return = lambda: None  # the warnings have been shown
 
+    def submit(self, graph: Graph, **shape: Any) -> device.Submission:
+        if self not in _submitting:
+            _submitting.append(self)
+        return super().submit(graph, **shape)
 
-_made: WeakSet[Device] = WeakSet()
+
+_submitting: list[Device] = []
+"""They are held, since one that nothing refers to is closed, and the script's variables go when it ends."""
+
+
+def _is_busy(own: Device) -> bool:
+    launcher = device.launcher_of(own)
+    return launcher.is_open and launcher.driver.has_outstanding
 
 
 def _take(job: Job, result: Result) -> None:
@@ -60,8 +71,8 @@ def supervise(imposed: dict[str, Any], take: Callable[[str, Result], None]) -> N
 
 
 def finish(waits: bool) -> None:
-    """Close those that the script has left open. As at the end of a `with`, their launches may end first."""
-    for each in list(_made):
+    """Close those that the script has left at work. As at the end of a `with`, their launches may end first."""
+    for each in _submitting:
         with closing(each):
             while waits and device.launcher_of(each).is_open:
                 with suppress(DeviceError):  # it has been shown, and later launches are still to come

@@ -69,6 +69,10 @@ class Driver:
         """Return whether a round has been submitted since the last reset."""
         return self._round > 0
 
+    @property
+    def has_outstanding(self) -> bool:
+        return bool(self._outstanding)
+
     def reset(self) -> None:
         """Drop the outstanding launches, and all that the device remembers of earlier ones. GM stays."""
         self._in_turn(self._reset)

@@ -3,7 +3,8 @@
 import pytest
 from support import cli
 
-SCRIPT = """import threading
+SCRIPT = """import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import devemu
@@ -57,7 +58,7 @@ def executed(tmp_path):
         ("kernel[1](x, 0)", "pipe-race"),
         ("graph.add(fill, x); device.run(graph)", "core-race"),
         ("graph.add(fill, x); device.submit(graph).done(60); device.close()", "core-race"),
-        ("left_open = devemu.Device(device.profile); submit_a_race(left_open)", "core-race"),
+        ("submit_a_race(devemu.Device(device.profile)); gc.collect()", "core-race"),
         ("threading.Thread(target=race_once_the_script_has_ended).start()", "core-race"),
     ],
 )
