@@ -1,19 +1,17 @@
 """The numpy view of GM that a leaf gets while checks are on. It notes the accesses that are cheap to see."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import product
-from math import prod
 from typing import Any, cast
 
 import numpy as np
 
 from devemu.checker.uninitialized.gm import running_marks
+from devemu.checker.view_areas import Area, covered, picked
 from devemu.frames import Site
 from devemu.machine.recording.footprints import READ, UNORDERED, WRITE, running_log
 
-_MOST_RUNS = 1024
 _NUMPY = np.__file__.removesuffix("__init__.py")
 _BASIC = (int, np.integer, slice, type(None), type(...))
 _READING_METHODS = (
@@ -70,6 +68,28 @@ def _is_on(made: np.ndarray, given: np.ndarray) -> bool:
     return np.may_share_memory(made.view(np.ndarray), given.view(np.ndarray))
 
 
+def _log(kind: int, areas: Iterable[Area]) -> None:
+    if log := running_log.get():
+        site = _caller()
+        for start, size, rows, pitch in areas:
+            if rows == 1:
+                log.add_element(kind, start, size, UNORDERED, site)
+            else:
+                log.add(kind, (start, size, rows, pitch), UNORDERED, site)
+
+
+def _fields_in(key: Any) -> list[str]:
+    names = key if type(key) is list else [key]
+    return names if names and isinstance(names[0], str) else []
+
+
+def _kept(key: Any) -> Any:
+    """Read the tensors in a key, and copy them, since `mask[mask] = False` changes its own."""
+    if type(key) is tuple:
+        return tuple(map(_kept, key))
+    return key.copy() if type(key) is GmView else key
+
+
 class GmView(np.ndarray):
     _memory = range(0)
     """Where this process has shared memory."""
@@ -84,32 +104,18 @@ class GmView(np.ndarray):
         return address - self._memory.start if address in self._memory else 0
 
     def _note(self, kind: int) -> None:
-        log, start, size = running_log.get(), self._address, self.itemsize
+        log, start = running_log.get(), self._address
         if not (log and start and self.size):
             return
         if kind == WRITE:
             self._forget_marks(...)
         if self.flags.c_contiguous:
             log.add_element(kind, start, self.nbytes, UNORDERED, _caller())
-            return
-        axes: list[tuple[int, int]] = []
-        for stride, length in sorted(zip(self.strides, self.shape, strict=True), key=lambda axis: abs(axis[0])):
-            start += min(0, stride * (length - 1))
-            if abs(stride) == size and not axes:
-                size *= length
-            elif stride and length > 1:
-                axes.append((abs(stride), length))
-        if not axes:
-            log.add_element(kind, start, size, UNORDERED, _caller())
-        elif len(axes) == 1 and axes[0][1] <= _MOST_RUNS:
-            log.add(kind, (start, size, axes[0][1], axes[0][0]), UNORDERED, _caller())
-        elif prod(length for _, length in axes) <= _MOST_RUNS:
-            (pitch, rows), *outer = axes
-            for offsets in product(*(range(0, stride * length, stride) for stride, length in outer)):
-                log.add(kind, (start + sum(offsets), size, rows, pitch), UNORDERED, _caller())
+        else:
+            _log(kind, covered(self, start))
 
     def _forget_marks(self, key: Any) -> None:
-        if (marks := running_marks.get()) and marks.exists and type(key) is not str:
+        if (marks := running_marks.get()) and marks.exists and not _fields_in(key):
             marks.forget(self._address, self, key)
 
     def _note_part(self, key: Any, kind: int) -> None:
@@ -118,20 +124,60 @@ class GmView(np.ndarray):
                 log.add_element(kind, start + key % len(self) * self.strides[0], self.itemsize, UNORDERED, _caller())
             return
         parts = key if type(key) is tuple else (key,)
-        if type(key) is str:
-            cast(GmView, _get(self, key))._note(kind)
-        elif all(isinstance(part, _BASIC) and type(part) is not bool for part in parts):
+        if all(isinstance(part, _BASIC) and type(part) is not bool for part in parts):
             cast(GmView, _get(self, parts if ... in parts else (*parts, ...)))._note(kind)
+        elif names := _fields_in(key):
+            for name in names:
+                cast(GmView, _get(self, name))._note(kind)
+        elif self._address and self.size:
+            _log(kind, picked(self.view(np.ndarray), self._address, parts))
+
+    def _note_taken(self, indices: Any, axis: int | None, mode: str | None, kind: int) -> None:
+        """Note what `take` or `put` has picked. Without an axis, the indices count through all elements."""
+        array = cast(GmView, _get(self, None)) if self.ndim == 0 else self
+        indices, count = np.asarray(indices, np.intp), array.size if axis is None else array.shape[axis]
+        if indices.size and array.size:
+            indices = indices.clip(0, count - 1) if mode == "clip" else indices % count
+            others = () if axis is None else (slice(None),) * (axis % array.ndim)
+            key = np.unravel_index(indices.ravel(), array.shape) if axis is None else (*others, indices)
+            array._note_part(key, kind)
+            if kind == WRITE:
+                array._forget_marks(key)
+
+    def take(self, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+        indices = _kept(indices)
+        result = self.view(np.ndarray).take(indices, axis, _plain(out, WRITE), mode)
+        self._note_taken(indices, axis, mode, READ)
+        return result if out is None else out
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        indices = _kept(indices)
+        self.view(np.ndarray).put(indices, _plain(values, READ), mode)
+        if np.size(values):
+            self._note_taken(indices, None, mode, WRITE)
+
+    def item(self, *place: Any) -> Any:
+        value = self.view(np.ndarray).item(*place)
+        place = place[0] if len(place) == 1 and type(place[0]) is tuple else place
+        if len(place) == 1 and self.ndim != 1:
+            self._note_taken(place, None, None, READ)
+        else:
+            self._note_part(place, READ)
+        return value
 
     def __getitem__(self, key: Any) -> Any:
         item = _get(self, key)
         if type(item) is not GmView:
-            self._note_part(key, READ)
+            self._note_part(key if type(key) is int else _kept(key), READ)
+        elif type(key) is not slice and not item._address:  # a copy, by index arrays or a mask
+            self._note_part(_kept(key), READ)
         return item
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if type(value) is GmView:
             value._note(READ)
+        if type(key) is not int:
+            key = _kept(key)
         _set(self, key, value)
         self._note_part(key, WRITE)
         self._forget_marks(key)
@@ -143,8 +189,10 @@ class GmView(np.ndarray):
             name: _plain(value, None if is_partial or name != "out" else WRITE) for name, value in keywords.items()
         }
         if method == "at":  # it picks from its first operand only
-            _plain(inputs[1:], READ)
+            inputs = inputs[0], _kept(inputs[1]), *_plain(inputs[2:], READ)
         result = getattr(ufunc, method)(*_plain(inputs, None if is_partial else READ), **keywords)
+        if method == "at" and type(inputs[0]) is GmView:
+            inputs[0]._note_part(inputs[1], WRITE)
         return outputs[0] if len(outputs) == 1 and outputs[0] is not None else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
