@@ -6,12 +6,14 @@ from devemu.machine.faults import Point
 from devemu.machine.interface import Cell
 from devemu.machine.layout import Route, TaskControl
 from devemu.machine.recording.events import Unanswered
+from devemu.machine.recording.footprints import NOWHERE, UNORDERED, WAITED, FootprintLog
 from devemu.profile.spec import Costs
 from devemu.runtime.context import Context
 from devemu.runtime.mix import MixGroups
 from devemu.runtime.ports import CorePool, Port
 from devemu.runtime.ready import SharedQueue, TaskGraph
 from devemu.runtime.registers import FIRST_SLOT_CHANGED, NEW_TASK, TASK_ID_MASK, TASK_ID_SHIFT
+from devemu.shipping.arguments import ALWAYS_REACHED
 from devemu.structures import dataclass
 
 # Plain ints: looking an enum member up is slow on the path that every leaf takes.
@@ -38,9 +40,16 @@ class Lane:
 
 class Dispatcher:
     def __init__(
-        self, context: Context, control: TaskControl, graph: TaskGraph, lanes: list[Lane], block_dim: int
+        self,
+        context: Context,
+        control: TaskControl,
+        graph: TaskGraph,
+        lanes: list[Lane],
+        block_dim: int,
+        log: FootprintLog,
     ) -> None:
         self._context = context
+        self._log = None if context.system.configuration.check == "off" else log
         self._costs = context.costs
         self._lanes = lanes
         self._dispatched = control.dispatched
@@ -230,7 +239,10 @@ class Dispatcher:
                 self._sent += 1
         done = [leaf for leaf, (signal, value) in self._awaited.items() if signal.load() >= value]
         for leaf in done:
-            del self._awaited[leaf]
+            _, value = self._awaited.pop(leaf)
+            if self._log and value > ALWAYS_REACHED:
+                self._log.who = task.first_position + leaf
+                self._log.add(WAITED, NOWHERE, UNORDERED, ("", 0))
         self.completed_here += len(done)
         self.graph.trace_off_core(done)
         self._resolve(done)

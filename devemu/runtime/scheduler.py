@@ -7,6 +7,7 @@ from devemu.findings import LogCode, Status
 from devemu.machine.faults import Point
 from devemu.machine.interface import NEVER
 from devemu.machine.layout import Route, TaskControl, ThreadReport
+from devemu.machine.recording.footprints import FootprintLog
 from devemu.machine.waits import Wait
 from devemu.runtime import registers
 from devemu.runtime.context import Context
@@ -44,6 +45,7 @@ class Scheduler:
         self._ports: list[Port] = []
         self._task: Dispatcher | None = None
         self._round_has_ended = False
+        self._log = FootprintLog(self._actor.trace_clock(), context.record_footprints, self._actor.id)
 
     def _lane(self, kind: Route, slots: int) -> Lane:
         die = die_role(self._context.profile, self._schedulers, self._index)
@@ -63,6 +65,7 @@ class Scheduler:
         signals_set.subscribe(self._actor.id)
         self._slot.memory.hold_wakes()  # for the handshake
         status = self._serve_round()
+        self._log.flush()
         self._slot.memory.release_wakes()
         signals_set.unsubscribe(self._actor.id)
         for port in self._ports:  # those that it has not stopped
@@ -152,7 +155,7 @@ class Scheduler:
                 raise self._context.time_out(Wait.NEXT_TASK, self._timeouts.next_task)
             if control := self._next_control():
                 graph = self._views.graph(control.task)
-                task = self._task = Dispatcher(self._context, control, graph, self._lanes, self._block_dim)
+                task = self._task = Dispatcher(self._context, control, graph, self._lanes, self._block_dim, self._log)
                 task.graph.record.news.subscribe(self._actor.id)
                 for port in self._ports:
                     task.post(port)

@@ -55,7 +55,7 @@ class Signal:
     def set(self, value: int = 1) -> None:
         value = signal_value(value)
         if log := running_log.get():
-            log.add(SET, (self._address, value, 0, 0), UNORDERED, ("", 0))
+            log.add(SET, (self._address, value, 0, self.value), UNORDERED, ("", 0))
         self._cell.store(value)
         self._interrupt.fetch_add(1)
 

@@ -1,4 +1,4 @@
-"""Races in generated graphs with signals. The oracle runs each in every order."""
+"""Races in graphs with signals. The oracle runs each generated graph in every order."""
 
 import random
 
@@ -9,54 +9,133 @@ from kernel_support import findings_of
 import devemu
 
 pytestmark = pytest.mark.arithmetic
+WRITE = "write", 1, 0
 
 
-def leaf(data, signal, steps):
-    for step, value in steps:
+def leaf(data, signals, steps):
+    for step, which, value in steps:
         if step == "set":
-            signal.set(1)
+            signals[which].set(value)
         else:
-            data[value] = 1
+            data[which] = 1
 
 
-def generated(seed):
-    """Return each leaf's steps, or None for the wait, and its predecessors. Two of the steps write one element."""
-    chance = random.Random(seed)
-    steps = [[("set", 0)] if at == 1 or chance.random() < 0.4 else [] for at in range(3)] + [None, []]
-    for at in chance.randrange(3), 4:
-        steps[at].insert(chance.randint(0, len(steps[at])), ("write", 1))
-        steps[at].insert(0, ("write", 0 if at == 4 else 2))  # a neighbour, with which that write could be joined
-    after = [[each for each in range(at) if chance.random() < 0.4] for at in range(3)]
-    return steps, [*after, [], [3, *(each for each in range(3) if chance.random() < 0.15)]]
+def generated(chance):
+    """Return each leaf's steps, its predecessors, and the signals' first values. Two leaves write one element."""
+    steps, after = [], []
+    for at in range(chance.randint(4, 8)):
+        follows_a_wait = at > 0 and any(step == "wait" for step, *_ in steps[-1])
+        after.append([each for each in range(at) if chance.random() < 0.2] + [at - 1] * follows_a_wait)
+        if at and not follows_a_wait and chance.random() < 0.6:
+            steps.append([("wait", chance.randrange(2), chance.choice([1, 1, 2]))])
+        else:
+            sets = range(chance.randrange(3))
+            steps.append([("set", chance.randrange(2), chance.choice([0, 1, 1, 2, 2])) for _ in sets])
+    plain = [own for own in steps if not any(step == "wait" for step, *_ in own)]
+    for own, neighbour in zip(chance.sample(plain, 2), (0, 2), strict=True):
+        own.insert(chance.randint(0, len(own)), WRITE)
+        own.insert(0, ("write", neighbour, 0))  # the other write could be joined with it
+    return steps, [sorted(set(each)) for each in after], (chance.choice([0, 0, 0, 1]), 0)
 
 
-def can_write_last_leaf_first(steps, after):
-    """Tell whether the last leaf can write element 1 before the other one has."""
-    lengths = [1 if each is None else len(each) + 1 for each in steps]
-    pending, seen = [(0,) * len(steps)], set()
+def has_a_race(steps, after, values):
+    """Tell whether both writes can be next at once. Return None if the graph can get stuck."""
+    ends = tuple(len(each) + 1 for each in steps)
+    pending, seen, found = [((0,) * len(steps), values)], set(), False
     while pending:
-        state = pending.pop()
-        done = [step for own, count in zip(steps[:3], state, strict=False) for step in own[:count]]
-        if ("write", 1) in steps[4][: state[4]] and ("write", 1) not in done:
-            return True
-        for at, count in enumerate(state):
-            is_ready = all(state[each] == lengths[each] for each in after[at])
-            if is_ready and count < lengths[at] and (steps[at] is not None or ("set", 0) in done):
-                following = (*state[:at], count + 1, *state[at + 1 :])
-                pending += {following} - seen
-                seen.add(following)
-    return False
+        counts, values = pending.pop()
+        able = {}
+        for at, count in enumerate(counts):
+            if count < ends[at] and all(counts[each] == ends[each] for each in after[at]):
+                step, which, value = next_step = [*steps[at], ("end", 0, 0)][count]
+                if step != "wait" or values[which] >= value:
+                    able[at] = next_step
+        if not able and counts != ends:
+            return None
+        found |= list(able.values()).count(WRITE) == 2
+        for at, (step, which, value) in able.items():
+            changed = (*values[:which], value, *values[which + 1 :]) if step == "set" else values
+            following = (*counts[:at], counts[at] + 1, *counts[at + 1 :]), changed
+            pending += {following} - seen
+            seen.add(following)
+    return found
 
 
-def test_a_race_is_found_where_a_write_need_not_come_before_the_wait_ends(device):
-    verdicts = []
-    for seed in range(80):
-        (steps, after), graph, leaves = generated(seed), devemu.Graph(), []
-        data, signal = device.tensor(np.zeros(3)), device.signal()
-        for own, before in zip(steps, after, strict=True):
-            earlier = [leaves[each] for each in before]
-            leaves.append(graph.add_wait(signal) if own is None else graph.add(leaf, data, signal, own, after=earlier))
-        verdicts.append(can_write_last_leaf_first(steps, after))
-        found = {each.kind for each in findings_of(lambda graph=graph: device.run(graph))}
-        assert found == ({"core-race"} if verdicts[-1] else set()), (seed, steps, after)
-    assert 15 < sum(verdicts) < 65
+def findings_in(device, steps, after, values=(0, 0)):
+    data, signals, graph, leaves = device.tensor(np.zeros(3)), [device.signal() for _ in values], devemu.Graph(), []
+    for signal, value in zip(signals, values, strict=True):
+        signal.set(value)
+    for own, before in zip(steps, after, strict=True):
+        earlier = [leaves[each] for each in before]
+        if own and own[0][0] == "wait":
+            leaves.append(graph.add_wait(signals[own[0][1]], own[0][2], after=earlier))
+        else:
+            leaves.append(graph.add(leaf, data, signals, own, after=earlier))
+    return findings_of(lambda: device.run(graph, block_dim=4))
+
+
+def test_a_race_is_found_where_both_writes_can_be_next(device):
+    chance, verdicts = random.Random(0), []
+    while len(verdicts) < 120:
+        steps, after, values = case = generated(chance)
+        if any(own and own[0][0] == "wait" for own in steps) and (verdict := has_a_race(*case)) is not None:
+            verdicts.append(verdict)
+            found = {each.kind for each in findings_in(device, steps, after, values)}
+            assert found == ({"core-race"} if verdict else set()), case
+    assert 20 < sum(verdicts) < 100
+
+
+def up(which, value=1):
+    return "set", which, value
+
+
+def wait(which, value=1):
+    return [("wait", which, value)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "after", "values", "is_racy"),
+    [
+        ([wait(0), [WRITE], [WRITE], [up(0, 2)]], [[], [0], [0], [1, 2]], (1, 0), True),
+        ([[WRITE, up(0)], wait(0), [WRITE]], [[], [], [1]], (1, 0), True),
+        ([[up(0, 0)], [WRITE, up(0)], wait(0), [WRITE]], [[], [0], [0], [2]], (1, 0), False),
+        ([[up(0), up(0, 0), WRITE, up(0)], wait(0), [WRITE]], [[], [], [1]], (0, 0), True),
+        ([[WRITE, up(0), up(1)], wait(0), [up(1)], wait(1), [WRITE]], [[], [], [1], [], [3]], (0, 0), False),
+        (
+            [[WRITE, up(0)], wait(0), [up(1)], wait(0), [up(1)], wait(1), [WRITE]],
+            [[], [], [1], [], [3], [], [5]],
+            (0, 0),
+            False,
+        ),
+        (
+            [[up(0)], wait(0), [up(0, 0), up(1)], wait(1), [WRITE, up(0)], wait(0), [WRITE]],
+            [[], [], [1], [], [3], [2], [5]],
+            (0, 0),
+            False,
+        ),
+    ],
+    ids=["go and done", "left set", "lowered first", "a pulse", "a relay", "two relays", "full and empty"],
+)
+def test_a_known_pattern(device, steps, after, values, is_racy):
+    assert has_a_race(steps, after, values) == is_racy
+    assert [each.kind for each in findings_in(device, steps, after, values)] == ["core-race"] * is_racy
+
+
+def test_a_signal_that_the_last_round_has_left_set_is_named(device):
+    data, signal, graph = device.tensor(np.zeros(3)), device.signal(), devemu.Graph()
+    graph.add(leaf, data, [signal], [WRITE, up(0)])
+    graph.add(leaf, data, [], [WRITE], after=graph.add_wait(signal, name="ready"))
+    assert device.run(graph).findings == []
+    with pytest.raises(devemu.DeviceError, match=r"lower the signal of leaf 1 \(ready\) before the round"):
+        device.run(graph)
+    signal.set(0)
+    assert device.run(graph).findings == []
+
+
+def test_a_set_by_the_host_during_the_round_hides_no_race(device):
+    data, signal, graph = device.tensor(np.zeros(3)), device.signal(), devemu.Graph()
+    go = graph.add_wait(signal)
+    graph.add(leaf, data, [signal], [up(0, 2)], after=[graph.add(leaf, data, [], [WRITE], after=go) for _ in "ab"])
+    submission = device.submit(graph)
+    signal.set()
+    assert [each.kind for each in findings_of(submission.wait)] == ["core-race"]

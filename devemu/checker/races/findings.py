@@ -15,7 +15,7 @@ from devemu.checker.races.flags import Flags
 from devemu.checker.races.messages import Describer
 from devemu.checker.races.ordering import canonical_order, graph_order
 from devemu.checker.races.reach import Reach, TooMuchWorkError
-from devemu.checker.races.signals import SignalSet
+from devemu.checker.races.signals import SignalLog, SignalSet
 from devemu.checker.races.subjects import Subjects
 from devemu.checker.races.waits import Exemptions, Threat, rivals
 from devemu.checker.sharing.history import Area, History
@@ -31,6 +31,7 @@ from devemu.machine.recording.footprints import (
     SIGNAL,
     STORE,
     WAIT,
+    WAITED,
     WRITE,
     Answer,
     Footprint,
@@ -125,13 +126,12 @@ class RaceSearch:
         return detector
 
     def _reach(self) -> Reach | None:
-        return self._subjects.reach(
-            [SignalSet(each.who, each.start, each.size, each.time) for each in self._of_kind(SET)]
-        )
+        sets = [SignalSet(each.who, each.time, each.start, each.size, each.pitch) for each in self._of_kind(SET)]
+        return self._subjects.reach(SignalLog(sets, {each.who: each.time for each in self._of_kind(WAITED)}))
 
     def _is_ordered_by_graph(self, contested: np.ndarray) -> bool:
         """Tell whether only plain leaves meet, each after the other by the graph. Then there is nothing to detect."""
-        is_plain = not self._details and np.isin(self._steps[:, _KIND], (READ, WRITE, SET)).all()
+        is_plain = not self._details and np.isin(self._steps[:, _KIND], (READ, WRITE, SET, WAITED)).all()
         pairs = meeting_pairs(self._steps, contested) if is_plain and len(contested) else None
         try:
             if pairs is None or (reach := self._reach()) is None:

@@ -1,7 +1,7 @@
 """Whether a graph orders one leaf before another."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Reach:
         self._signals: dict[int, list[SignalEdge]] = defaultdict(list)
         for each in signals:
             self._signals[each.setter].append(each)
+        self._signals_to = Counter(each.wait for each in signals)
         self._successors: dict[int, list[int]] = {}
         """Those of the setters that have been asked about, by plain edges."""
         edges = np.concatenate([edges, np.array([each[:2] for each in signals], np.int64).reshape(-1, 2)])
@@ -49,38 +50,25 @@ class Reach:
 
     def orders(self, earlier: int, later: int, time: int = END) -> bool:
         """Tell whether what the earlier leaf has done by that time comes before the later one."""
-        if self._are_in_two_phases(earlier, later):
-            return True
+        if phases_on := bisect_right(self._phases, later) - bisect_right(self._phases, earlier):
+            return phases_on > 0
         signals = self._signals.get(earlier)
         if not signals or all(time <= each.time for each in signals):
             return self._leads(earlier, later)
         if earlier not in self._successors:
-            self._successors[earlier] = self._neighbours(earlier, side=0)
+            self.spend(1 + len(self._plain_edges) // _EDGES_PER_EFFORT)
+            self._successors[earlier] = self._plain_edges[self._plain_edges[:, 0] == earlier, 1].tolist()
         following = *self._successors[earlier], *(each.wait for each in signals if time <= each.time)
         return any(each == later or self._leads(each, later) for each in following)
 
-    def before_all(self, leaf: int, others: Sequence[int]) -> list[int]:
-        """Return the nearest of a leaf's ancestors that also end before each of the others starts."""
-        found, pending, seen = list[int](), [leaf], set[int]()
-        while pending:
-            for each in set(self._neighbours(pending.pop(), side=1)) - seen:
-                seen.add(each)
-                (found if all(self.orders(each, other) for other in others) else pending).append(each)
-        return found
+    def predecessors(self, leaf: int) -> list[int]:
+        """Return those by plain edges."""
+        return self._sources[self._starts[leaf] : self._starts[leaf + 1] - self._signals_to[leaf]]
 
-    def _neighbours(self, leaf: int, side: int) -> list[int]:
-        """Return the other ends of the plain edges that start (0) or end (1) at a leaf."""
-        self._spend(1 + len(self._plain_edges) // _EDGES_PER_EFFORT)
-        others: list[int] = self._plain_edges[self._plain_edges[:, side] == leaf, 1 - side].tolist()
-        return others
-
-    def _spend(self, effort: int) -> None:
+    def spend(self, effort: int) -> None:
         self._effort -= effort
         if self._effort < 0:
             raise TooMuchWorkError
-
-    def _are_in_two_phases(self, one: int, other: int) -> bool:
-        return bisect_right(self._phases, one) != bisect_right(self._phases, other)
 
     def _leads(self, earlier: int, later: int) -> bool:
         if later not in self._searches:
@@ -103,5 +91,5 @@ class Reach:
         pending[:0] = too_early
         if found:
             descendants.add(later)
-        self._spend(0)
+        self.spend(0)
         return found

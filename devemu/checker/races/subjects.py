@@ -1,10 +1,10 @@
 """What the search for races must be told: who ran, what ordered them, and what their tensors are called."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from devemu.checker.races.reach import Reach
-from devemu.checker.races.signals import SignalSet
+from devemu.checker.races.signals import SignalLog
 
 
 class NamedSpan(NamedTuple):
@@ -33,5 +33,5 @@ class Subjects(Protocol):
     def tensors(self) -> Iterable[NamedSpan]:
         """Return every tensor of the launch."""
 
-    def reach(self, signals_set: Sequence[SignalSet]) -> Reach | None:
+    def reach(self, signals: SignalLog) -> Reach | None:
         """Return the order that the launch itself puts them in, if it has one."""

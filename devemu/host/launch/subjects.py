@@ -1,11 +1,12 @@
 """A launch's blocks or leaves, as the search for races wants to be told of them."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 
-from devemu.checker.races.reach import Reach
-from devemu.checker.races.signals import SignalSet, with_signals
+from devemu.checker.races.reach import Reach, TooMuchWorkError
+from devemu.checker.races.signals import SignalLog, SignalOrder, with_signals
 from devemu.checker.races.subjects import NamedSpan
 from devemu.host.graph.data import GraphData
 from devemu.host.graph.image import Image
@@ -55,7 +56,7 @@ class Blocks:
     def tensors(self) -> Iterable[NamedSpan]:
         return _tensors(self.residents)
 
-    def reach(self, signals_set: Sequence[SignalSet]) -> None:
+    def reach(self, signals: SignalLog) -> None:
         return None
 
 
@@ -65,10 +66,23 @@ class Leaves:
     image: Image
     residents: list[Resident]
     noun: tuple[str, str] = ("leaf", "leaves")
+    order: SignalOrder | None = None
 
     def fix(self, one: int, other: int) -> str:
         first, then = sorted(self.image.order[[one, other]].tolist())
-        return f"add an edge between the two, with after= or add_edge, most likely from leaf {first} to leaf {then}"
+        edge = f"add an edge between the two, with after= or add_edge, most likely from leaf {first} to leaf {then}"
+        if (wait := self._preset_wait_before(one, other)) is None:
+            return edge
+        return f"lower the signal of {self.name(wait)} before the round, since it was set already; or {edge}"
+
+    def _preset_wait_before(self, *leaves: int) -> int | None:
+        """Return a wait that only one of them follows."""
+        if self.order:
+            with suppress(TooMuchWorkError):
+                for wait in self.order.preset:
+                    if sum(self.order.reach.orders(wait, leaf) for leaf in leaves) == 1:
+                        return wait
+        return None
 
     def is_meant_first(self, one: int, other: int) -> bool:
         return bool(self.image.order[one] < self.image.order[other])
@@ -88,6 +102,7 @@ class Leaves:
     def tensors(self) -> Iterable[NamedSpan]:
         return _tensors(self.residents)
 
-    def reach(self, signals_set: Sequence[SignalSet]) -> Reach:
+    def reach(self, signals: SignalLog) -> Reach:
         new_reach = partial(Reach, self.image.edges, len(self.image.order), tuple(self.graph.phases))
-        return with_signals(new_reach, self.image.waits, signals_set)
+        self.order = with_signals(new_reach, self.image.waits, signals)
+        return self.order.reach

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from devemu.frames import Site
 from devemu.machine.recording.events import Footprints
 
-READ, CACHED_READ, WRITE, STORE, ATOMIC, SIGNAL, WAIT, SEEN, ANSWERED, SET = range(10)
+READ, CACHED_READ, WRITE, STORE, ATOMIC, SIGNAL, WAIT, SEEN, ANSWERED, SET, WAITED = range(11)
 """The kinds of step. Those before SIGNAL are accesses.
 
 CACHED_READ and STORE go through the scalar cache. SIGNAL and WAIT are the two ends of a barrier, flag or message. SEEN
 is a block's being shown a write that it polls for, and ANSWERED the proof that it was waiting for that. SET is a leaf's
-setting of a graph's signal.
+setting of a graph's signal, with the new value as its size and the old as its pitch. WAITED is the end of a wait leaf.
 """
 SCALAR_PIPE = 0
 NOWHERE = (0, 0, 1, 0)
