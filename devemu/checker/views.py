@@ -1,5 +1,6 @@
 """The numpy view of GM that a leaf gets while checks are on. It notes the accesses that are cheap to see."""
 
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -19,6 +20,10 @@ _READING_METHODS = (
     *("argpartition", "repeat", "__bool__", "__copy__", "__deepcopy__", "__float__", "__int__"),
 )
 _WRITING_METHODS = "fill", "partition", "sort"
+_METHODS_WITH_OUT = "argmax", "argmin", "dot", "round"
+"""It is the second argument of each."""
+_OPERATORS = "add", "sub", "mul", "truediv", "floordiv", "pow", "eq", "ne", "lt", "le", "gt", "ge"
+"""A matrix or a masked array has its own, which Python prefers only to those of a plain array."""
 _VIEWING_METHODS = "ravel", "reshape"
 """They copy where they must."""
 _PLACES_OF_OUT = {np.argmax: 2, np.argmin: 2, np.concatenate: 2, np.dot: 2, np.outer: 2, np.stack: 2, np.copyto: 0}
@@ -156,6 +161,10 @@ class GmView(np.ndarray):
         if np.size(values):
             self._note_taken(indices, None, mode, WRITE)
 
+    def byteswap(self, inplace: Any = False) -> Any:
+        result = _plain(self, WRITE if inplace else READ).byteswap(inplace)
+        return self if inplace else result
+
     def item(self, *place: Any) -> Any:
         value = self.view(np.ndarray).item(*place)
         place = place[0] if len(place) == 1 and type(place[0]) is tuple else place
@@ -174,8 +183,9 @@ class GmView(np.ndarray):
         return item
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(value) is GmView:
-            value._note(READ)
+        if isinstance(value, (GmView, list, tuple)):
+            for each in _views_in(value):
+                each._note(READ)
         if type(key) is not int:
             key = _kept(key)
         _set(self, key, value)
@@ -197,7 +207,7 @@ class GmView(np.ndarray):
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         result = super().__array_function__(function, types, args, keywords)
-        if "where" in keywords:
+        if "where" in keywords or (function is np.copyto and len(args) > 3):
             return result
         at = _PLACES_OF_OUT.get(function, len(args))
         inputs = [*args[:at], *args[at + 1 :], *(value for name, value in keywords.items() if name not in _OUTPUTS)]
@@ -231,8 +241,16 @@ class GmView(np.ndarray):
 
 def _noting(name: str, kind: int) -> Callable[..., Any]:
     def method(self: GmView, *args: Any, **keywords: Any) -> Any:
+        if name in _METHODS_WITH_OUT and len(args) == 2:
+            keywords["out"] = args[1]
+            args = args[:1]
+        plain, out = self.view(np.ndarray), keywords.get("out")
         keywords = {key: _plain(value, WRITE if key == "out" else READ) for key, value in keywords.items()}
-        return getattr(_plain(self, kind), name)(*_plain(args, READ), **keywords)
+        result = getattr(plain, name)(*_plain(args, READ), **keywords)
+        if result is plain:  # astype has had nothing to do
+            return self
+        self._note(kind)
+        return result if out is None else out
 
     return method
 
@@ -247,6 +265,31 @@ def _noting_a_copy(name: str) -> Callable[..., Any]:
     return method
 
 
+def _giving_way(name: str) -> Callable[..., Any]:
+    own = getattr(np.ndarray, name)
+
+    def method(self: GmView, other: Any, *rest: Any) -> Any:
+        if isinstance(other, np.ndarray) and type(other) not in (GmView, np.ndarray):
+            return getattr(operator, name)(_plain(self, READ), other)
+        return own(self, other, *rest)
+
+    return method
+
+
+def _assignable(name: str) -> property:
+    part = getattr(np.ndarray, name)
+
+    def assign(self: GmView, value: Any) -> None:
+        part.__set__(self, _plain(value, READ))
+        part.__get__(self)._note(WRITE)
+
+    return property(part.__get__, assign)
+
+
+for _name in _OPERATORS:
+    setattr(GmView, f"__{_name}__", _giving_way(f"__{_name}__"))
+for _name in "real", "imag":
+    setattr(GmView, _name, _assignable(_name))
 for _name in (*_READING_METHODS, *_WRITING_METHODS):
     setattr(GmView, _name, _noting(_name, READ if _name in _READING_METHODS else WRITE))
 for _name in _VIEWING_METHODS:

@@ -72,6 +72,7 @@ def test_a_function_that_takes_nothing_does_not_race(device):
 
 def test_a_method_races_only_where_it_copies(device):
     assert not races(device, methodcaller("ravel"))
+    assert not races(device, lambda data: data.astype(float, copy=False)[0].sum())
     assert not races(device, methodcaller("reshape", 2, 8))
     for copying in methodcaller("ravel", "F"), methodcaller("reshape", 16, order="F"), methodcaller("repeat", 2):
         assert races(device, copying) == {"core-race"}
@@ -85,6 +86,10 @@ def test_a_method_races_only_where_it_copies(device):
         lambda data: np.lib.stride_tricks.sliding_window_view(data[3], 2).sum(),
         lambda data: np.diag(data[3]),
         lambda data: np.add.at(np.zeros(4), [0] * 4, data[3]),
+        lambda data: data.__setitem__(slice(2), (data[2], data[3])),
+        lambda data: data * np.ma.array(DATA),
+        methodcaller("byteswap"),
+        methodcaller("astype", np.float32, copy=False),
         copy.copy,
         copy.deepcopy,
     ],
@@ -104,6 +109,12 @@ def test_a_read_by_a_detour_is_seen(device, function):
         lambda data: np.copyto(data, DATA),
         lambda data: np.copyto(src=DATA, dst=data),
         lambda data: data[:1].dot(DATA, out=data[3:]),
+        lambda data: data[:1].dot(DATA, data[3:]),
+        lambda data: data[0].round(1, data[3]),
+        lambda data: data[:2].argmax(0, data.view(np.int64)[3]),
+        lambda data: data.byteswap(inplace=True),
+        lambda data: setattr(data, "real", 1),
+        lambda data: setattr(data.view(complex), "imag", 1),
     ],
 )
 def test_a_result_that_goes_into_a_tensor_races_with_its_reader(device, function):
@@ -111,3 +122,24 @@ def test_a_result_that_goes_into_a_tensor_races_with_its_reader(device, function
     graph.add(lambda data: data[WRITTEN] + 1, data)
     graph.add(call, data, function, 1)
     assert [each.kind for each in findings_of(lambda: device.run(graph))] == ["core-race"]
+
+
+def test_a_copy_under_a_mask_does_not_race_outside_it(device):
+    assert not races(device, lambda data: np.copyto(data, 1, "same_kind", np.arange(4) > 1))
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda data: data * np.eye(4)[::-1].view(np.matrix),
+        lambda data: (data / np.ma.array(np.eye(4))).filled(9),
+        lambda data: data[:1].dot(DATA, out=(row := data[3:])) is row,
+        lambda data: (data > 1.5) + data**2 - data.real,
+    ],
+)
+def test_a_leaf_computes_what_plain_numpy_does(device, function):
+    data, graph = device.tensor(DATA), devemu.Graph()
+    graph.add(lambda data: data.__setitem__(..., function(data)), data)
+    device.run(graph)
+    assert (data.numpy() == function(DATA.copy())).all()
