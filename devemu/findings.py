@@ -58,6 +58,7 @@ class HostLimitError(InputError):
 
 UNCHECKED = "this launch made too many accesses to GM for races between cores to be checked in full"
 """A result has this note in place of findings that it may lack."""
+STOPPED = "the script has stopped a launch before its end, so that one was not checked"
 HOST_LIMIT = "host-limit"
 """A finding of this kind carries such an error from the device. It is raised, and never reported as a finding."""
 CANNOT_CHECK = "cannot-check"

@@ -4,9 +4,10 @@
 that ends into one message and a status. Each command has a file (`run`, `explore`, `replay`, `execute`, `profile`, and
 `debugging` for `ps` and `inspect`), takes the shared `options`, and imports what does its work only once it runs, so
 that start-up stays quick, and the device gets a `head_start`. The work of `run` is in `running`, and long commands show
-their `progress`. Launches pass through a `recorder`, which gathers them for a report and writes the `outputs`. `advice`
-has the next step that follows each verdict. `help` and `completion` show the `choices` that options have. This module
-itself imports next to nothing, so that it can still print an error when the host has no room for the rest.
+their `progress`. Launches pass through a `recorder`, which gathers them for a report and writes the `outputs`.
+`scripts` runs a script for `exec`, and `own_devices` watches the devices that it makes. `advice` has the next step that
+follows each verdict. `help` and `completion` show the `choices` that options have. This module itself imports next to
+nothing, so that it can still print an error when the host has no room for the rest.
 """
 
 import os

@@ -1,10 +1,7 @@
 """The `exec` command."""
 
 import os
-import runpy
 import sys
-import threading
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +11,7 @@ from click.core import ParameterSource
 
 from devemu.cli import advice, choices, options, outputs, streams
 from devemu.cli.help import Command
-from devemu.findings import DeviceError, Finding, HostLimitError, harmless
-from devemu.limits import limit_behind
+from devemu.findings import Finding
 from devemu.text import check_program
 
 if TYPE_CHECKING:
@@ -70,7 +66,7 @@ def execute(
         default.choose("dav2201")
     else:
         from devemu.asc.serving import serve_asc
-        from devemu.cli import own_devices
+        from devemu.cli import own_devices, scripts
 
         serve_asc()
         os.environ["DEVEMU_SERVES_ASC"] = str(os.getpid())  # a library of the toolkit's would start a device of its own
@@ -105,9 +101,7 @@ def execute(
         own_devices.supervise(_given(rest), take)
     try:
         if not is_compiled:
-            status = _run(script, args, outcome.findings)
-            threading._shutdown()  # type: ignore[attr-defined]  # as Python would now: it ends pools, and joins the rest
-            own_devices.finish(waits=not status)
+            status = scripts.run(script, args, outcome.findings)
         elif connection is None:
             status = programs.run_program(script, args, show)
         else:
@@ -147,31 +141,3 @@ def _is_compiled(path: str) -> bool:
         return False
     with open(path, "rb") as file:
         return file.read(4) == b"\x7fELF"
-
-
-def _run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
-    """Run the script as `python SCRIPT ARGS` would, and return its exit status."""
-    sys.argv = [script, *args]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
-    path = os.path.abspath(script)
-    try:
-        runpy.run_path(path, run_name="__main__")
-    except SystemExit as stop:
-        if stop.code is None or isinstance(stop.code, int):
-            return stop.code or 0
-        click.echo(stop.code, err=True)
-        return 1
-    except Exception as error:
-        if limit := limit_behind(error):
-            lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
-            raise HostLimitError(f"{limit} (met at {script}:{lines[-1]})" if lines else str(limit)) from None
-        details = traceback.TracebackException.from_exception(error)
-        package = str(Path(__file__).parent.parent)
-        details.stack[:] = [
-            frame for frame in details.stack if not frame.filename.startswith((package, "<frozen runpy"))
-        ]
-        is_shown = isinstance(error, DeviceError) and all(finding in shown for finding in error.findings)
-        text = ["The launch was made here:\n", *details.stack.format()] if is_shown else details.format()
-        click.echo(harmless("".join(text)).rstrip(), err=True)
-        return 1
-    return 0

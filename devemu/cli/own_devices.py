@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import devemu
 from devemu.diagnosis.causes import INTERRUPTED
-from devemu.findings import CANNOT_CHECK, HOST_LIMIT, DeviceError
+from devemu.findings import CANNOT_CHECK, HOST_LIMIT, STOPPED, DeviceError, InputError
 from devemu.host import device
 from devemu.host.default_device import default
 from devemu.host.graph.building import Graph
 from devemu.host.launch.job import Job
 from devemu.host.results import Result
 from devemu.profile.spec import Profile
-
-_STOPPED = "the script has stopped a launch before its end, so that one was not checked"
 
 
 class Device(device.Device):
@@ -59,7 +57,7 @@ def _take(job: Job, result: Result) -> None:
     """A launch that the script has stopped is no fault, and nor is a finding that is raised as another error."""
     findings = [each for each in result.findings if each != INTERRUPTED and each.kind not in (HOST_LIMIT, CANNOT_CHECK)]
     name = f"round {job.round}" if job.round else job.describe_leaf(0)
-    notes = [*result.notes, _STOPPED] if INTERRUPTED in result.findings else result.notes
+    notes = [*result.notes, STOPPED] if INTERRUPTED in result.findings else result.notes
     with suppress(OSError, ValueError):  # the script has closed a stream, and the driver must go on
         Device.take(name, replace(result, findings=findings, notes=notes))
 
@@ -70,11 +68,16 @@ def supervise(imposed: dict[str, Any], take: Callable[[str, Result], None]) -> N
     vars(devemu)["Device"] = Device
 
 
-def finish(waits: bool) -> None:
-    """Close those that the script has left at work. As at the end of a `with`, their launches may end first."""
+def synchronize() -> None:
+    """Let the launches end that the script has left at work, as at the end of a `with`."""
     for each in _submitting:
-        with closing(each):
-            while waits and device.launcher_of(each).is_open:
+        with suppress(InputError):  # a simulated device is its own thread's, so its launches are stopped, with a note
+            while _is_busy(each):
                 with suppress(DeviceError):  # it has been shown, and later launches are still to come
                     each.synchronize()
                     break
+
+
+def close() -> None:
+    for each in _submitting:
+        each.close()

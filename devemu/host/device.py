@@ -240,8 +240,11 @@ class Device:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        exits_well = (
+            isinstance(error, SystemExit) and error.code in (None, 0) and not self._launcher.driver.is_inherited
+        )
         try:
-            if self._launcher.is_open and kind is None:
+            if self._launcher.is_open and (kind is None or exits_well):
                 with without_own_frames:
                     self.synchronize()
         finally:

@@ -73,6 +73,11 @@ class Driver:
     def has_outstanding(self) -> bool:
         return bool(self._outstanding)
 
+    @property
+    def is_inherited(self) -> bool:
+        """Return whether the caller is a fork of the process that made it."""
+        return os.getpid() != self._pid
+
     def reset(self) -> None:
         """Drop the outstanding launches, and all that the device remembers of earlier ones. GM stays."""
         self._in_turn(self._reset)
@@ -164,7 +169,7 @@ class Driver:
         self._engine.check_thread()
 
     def _check_process(self) -> None:
-        if os.getpid() != self._pid:
+        if self.is_inherited:
             raise InputError("this device belongs to the process that made it; a forked child needs its own")
 
     def _in_turn(self, action: Callable[[], _T]) -> _T:
@@ -280,7 +285,7 @@ class Driver:
 
     def close(self) -> None:
         """It may be called again."""
-        if os.getpid() == self._pid:  # a fork of the caller must not take its device down
+        if not self.is_inherited:  # a fork of the caller must not take its device down
             self._turns.take(self._close)
 
     def _close(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from click import style
 
 from devemu.diagnosis.reports import role_of
-from devemu.findings import UNCHECKED, harmless
+from devemu.findings import STOPPED, UNCHECKED, harmless
 from devemu.host.results import Result
 from devemu.profile.spec import Profile
 from devemu.profile.units import show_ids
@@ -79,6 +79,8 @@ def _reservations(outcome: Outcome) -> str:
         sentences.append(" The checker was off, so races and overruns were not looked for.")
     elif UNCHECKED in outcome.notes:
         sentences.append(" Races between cores were not checked in full.")
+    if STOPPED in outcome.notes:
+        sentences.append(" A launch was stopped before its end, and so was not checked.")
     return "".join(sentences)
 
 

@@ -3,7 +3,10 @@
 import pytest
 from support import cli
 
-SCRIPT = """import gc
+SCRIPT = """import atexit
+import gc
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
@@ -59,6 +62,9 @@ def executed(tmp_path):
         ("graph.add(fill, x); device.run(graph)", "core-race"),
         ("graph.add(fill, x); device.submit(graph).done(60); device.close()", "core-race"),
         ("submit_a_race(devemu.Device(device.profile)); gc.collect()", "core-race"),
+        ("submit_a_race(device); sys.exit()", "core-race"),
+        ("submit_a_race(device).done(60); sys.exit(256)", "core-race"),
+        ("atexit.register(lambda: submit_a_race(devemu.Device(device.profile)).done(60))", "core-race"),
         ("threading.Thread(target=race_once_the_script_has_ended).start()", "core-race"),
     ],
 )
@@ -93,3 +99,21 @@ def test_the_report_has_the_scripts_chip_launches_and_finding(executed, tmp_path
     page = (tmp_path / "run.html").read_text()
     assert all(words in page for words in ("dav2201", "round 1", "fill", "pipe-race"))
     assert "Ascend910B1" not in page
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "own = devemu.Device(device.profile); own.submit(small); atexit.register(own.run, small)",
+        "(own := devemu.Device()).submit(small); os.fork() or sys.exit(); assert not os.wait()[1]",
+        "ThreadPoolExecutor().submit(lambda: devemu.Device(device.profile, engine='sim').submit(small)).result()",
+    ],
+)
+def test_a_script_that_ends_well_under_python_does_so_here(executed, line):
+    done = executed(f"small = devemu.Graph(); small.add(int); {line}")
+    assert (done.returncode, "Error" in done.stderr) == (0, False)
+
+
+def test_a_thread_that_devemu_refuses_fails_the_command(executed):
+    done = executed("thread = threading.Thread(target=device.run, args=[graph]); thread.start(); thread.join()")
+    assert (done.returncode, "belongs to the thread" in done.stderr) == (1, True)
