@@ -12,7 +12,7 @@ SOURCES = {path: ast.parse(path.read_text()) for path in sorted((ROOT / "devemu"
 FOREIGN = {
     *("_asdict", "_fields", "_fields_", "_make", "_replace", "_value_", "_exit", "_getframe", "_current_frames"),
     *("_data", "_get_dump", "_invoke_excepthook", "_calls", "_idlist", "_arg2fixturedefs", "_fixtureinfo", "_parser"),
-    *("_shutdown", "_run_exitfuncs"),
+    *("_shutdown", "_run_exitfuncs", "_exitfunc"),
 }
 
 

@@ -6,6 +6,7 @@ import runpy
 import sys
 import threading
 import traceback
+import weakref
 from pathlib import Path
 
 import click
@@ -29,11 +30,19 @@ def run(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:
         sys.exit(status)
     # Python would do these two only after the verdict. The first ends pools, and joins the other threads.
     threading._shutdown()  # type: ignore[attr-defined]
+    _run_exit_handlers()
     if not status:
         own_devices.synchronize()
-    atexit._run_exitfuncs()
     own_devices.close()
     return status or int(any(refusals))
+
+
+def _run_exit_handlers() -> None:
+    """That of the finalizers is left for later, since it closes the devices."""
+    finalizers = weakref.finalize._exitfunc  # type: ignore[attr-defined]
+    atexit.unregister(finalizers)
+    atexit._run_exitfuncs()
+    atexit.register(finalizers)
 
 
 def _run_body(script: str, args: tuple[str, ...], shown: dict[Finding, None]) -> int:

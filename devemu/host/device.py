@@ -240,9 +240,7 @@ class Device:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        exits_well = (
-            isinstance(error, SystemExit) and error.code in (None, 0) and not self._launcher.driver.is_inherited
-        )
+        exits_well = _is_success(error) and not self._launcher.driver.is_inherited
         try:
             if self._launcher.is_open and (kind is None or exits_well):
                 with without_own_frames:
@@ -259,6 +257,10 @@ class Device:
 
 def launcher_of(device: Device) -> Launcher:
     return device._launcher
+
+
+def _is_success(error: BaseException | None) -> bool:
+    return isinstance(error, SystemExit) and isinstance(error.code, int | None) and not error.code
 
 
 def _make_engine(

@@ -64,7 +64,7 @@ def executed(tmp_path):
         ("submit_a_race(devemu.Device(device.profile)); gc.collect()", "core-race"),
         ("submit_a_race(device); sys.exit()", "core-race"),
         ("submit_a_race(device).done(60); sys.exit(256)", "core-race"),
-        ("atexit.register(lambda: submit_a_race(devemu.Device(device.profile)).done(60))", "core-race"),
+        ("atexit.register(lambda: submit_a_race(devemu.Device(device.profile)))", "core-race"),
         ("threading.Thread(target=race_once_the_script_has_ended).start()", "core-race"),
     ],
 )
@@ -117,3 +117,10 @@ def test_a_script_that_ends_well_under_python_does_so_here(executed, line):
 def test_a_thread_that_devemu_refuses_fails_the_command(executed):
     done = executed("thread = threading.Thread(target=device.run, args=[graph]); thread.start(); thread.join()")
     assert (done.returncode, "belongs to the thread" in done.stderr) == (1, True)
+
+
+def test_an_exit_handler_can_launch_though_it_is_older_than_the_device(tmp_path):
+    start = SCRIPT[: SCRIPT.index("with devemu")] + "x = np.zeros(16, np.float32)\n"
+    (tmp_path / "script.py").write_text(start + "atexit.register(kernel[1], x, 0)\nkernel[1](x, 1)")
+    done = cli("exec", "script.py", cwd=tmp_path)
+    assert (done.returncode, "FAILED: the program has 1 error" in done.stderr) == (1, True)
