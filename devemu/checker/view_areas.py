@@ -3,12 +3,14 @@
 import operator
 from collections.abc import Iterator
 from itertools import islice, product
+from math import prod
 from typing import Any
 
 import numpy as np
 
-MOST_RUNS = 1024
-"""Of one access. The host goes through each run, so the rest are left out."""
+_MOST_RUNS = 1024
+"""A view with more gives only its first few, since the host goes through each run."""
+FEW_RUNS = 64
 
 Area = tuple[int, int, int, int]
 """Start, size, rows and pitch."""
@@ -18,20 +20,21 @@ _Axis = tuple[int, int]
 
 def covered(view: np.ndarray, address: int) -> Iterator[Area]:
     offset, size, axes = _layout(view)
-    return _areas([address + offset], size, axes)
+    is_short = prod(length for _, length in axes) <= _MOST_RUNS
+    return _areas([address + offset], size, axes, _MOST_RUNS if is_short else FEW_RUNS)
 
 
-def picked(array: np.ndarray, address: int, key: tuple[Any, ...]) -> Iterator[Area]:
-    """Yield the areas of `array[key]`, where numpy has accepted the key. The cost is by the key's size alone."""
+def picked(array: np.ndarray, address: int, key: tuple[Any, ...], most: int) -> Iterator[Area]:
+    """Yield the first runs of `array[key]`, where numpy has accepted the key. The cost is by the key's size alone."""
     places, view = _places(array, key)
     if not (places.size and view.size):
         return
     offset, size, axes = _layout(view)
     starts = np.sort(places, axis=None) + (address + offset + view.ctypes.data - array.ctypes.data)
-    gaps = np.flatnonzero(np.diff(starts) > (0 if axes else size))[:MOST_RUNS]
-    firsts, lasts = starts[np.append(0, gaps + 1)[:MOST_RUNS]], starts[np.append(gaps, -1)[:MOST_RUNS]]
+    gaps = np.flatnonzero(np.diff(starts) > (0 if axes else size))[:most]
+    firsts, lasts = starts[np.append(0, gaps + 1)[:most]], starts[np.append(gaps, -1)[:most]]
     if axes:
-        yield from _areas(firsts.tolist(), size, axes)
+        yield from _areas(firsts.tolist(), size, axes, most)
     else:
         for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
             yield first, last + size - first, 1, 0
@@ -50,12 +53,12 @@ def _layout(view: np.ndarray) -> tuple[int, int, list[_Axis]]:
     return offset, size, axes
 
 
-def _areas(starts: list[int], size: int, axes: list[_Axis]) -> Iterator[Area]:
+def _areas(starts: list[int], size: int, axes: list[_Axis], most: int) -> Iterator[Area]:
     (pitch, rows), *outer = axes or [(0, 1)]
-    rows = min(rows, MOST_RUNS)
-    steps = [range(0, stride * min(length, MOST_RUNS), stride) for stride, length in reversed(outer)]
-    for count, offsets in enumerate(islice(product(starts, *steps), -(-MOST_RUNS // rows))):
-        yield sum(offsets), size, min(rows, MOST_RUNS - count * rows), pitch
+    rows = min(rows, most)
+    steps = [range(0, stride * min(length, most), stride) for stride, length in reversed(outer)]
+    for count, offsets in enumerate(islice(product(starts, *steps), -(-most // rows))):
+        yield sum(offsets), size, min(rows, most - count * rows), pitch
 
 
 def _places(array: np.ndarray, key: tuple[Any, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -9,10 +9,12 @@ from typing import Any, cast
 import numpy as np
 
 from devemu.checker.uninitialized.gm import running_marks
-from devemu.checker.view_areas import Area, covered, picked
+from devemu.checker.view_areas import FEW_RUNS, Area, covered, picked
 from devemu.frames import Site
 from devemu.machine.recording.footprints import READ, UNORDERED, WRITE, running_log
 
+_PICKS_PER_CORE = 512
+"""From then on a gather or scatter takes one step, as a slice does. More could crowd the rest out of the check."""
 _NUMPY = np.__file__.removesuffix("__init__.py")
 _BASIC = (int, np.integer, slice, type(None), type(...))
 _READING_METHODS = (
@@ -26,7 +28,18 @@ _OPERATORS = "add", "sub", "mul", "truediv", "floordiv", "pow", "eq", "ne", "lt"
 """A matrix or a masked array has its own, which Python prefers only to those of a plain array."""
 _VIEWING_METHODS = "ravel", "reshape"
 """They copy where they must."""
-_PLACES_OF_OUT = {np.argmax: 2, np.argmin: 2, np.concatenate: 2, np.dot: 2, np.outer: 2, np.stack: 2, np.copyto: 0}
+_PLACES_OF_OUT = {
+    np.argmax: 2,
+    np.argmin: 2,
+    np.concatenate: 2,
+    np.dot: 2,
+    np.outer: 2,
+    np.stack: 2,
+    np.copyto: 0,
+    np.take: 3,
+    np.choose: 2,
+    np.compress: 3,
+}
 """These write one of their arguments without a ufunc."""
 _NOT_READING_ALL = {
     *("can_cast", "common_type", "einsum_path", "imag", "iscomplex", "iscomplexobj", "isreal", "isrealobj"),
@@ -84,15 +97,16 @@ def _log(kind: int, areas: Iterable[Area]) -> None:
 
 
 def _fields_in(key: Any) -> list[str]:
-    names = key if type(key) is list else [key]
-    return names if names and isinstance(names[0], str) else []
+    is_sequence = isinstance(key, list) or (isinstance(key, np.ndarray) and key.ndim == 1)
+    names = key if is_sequence else [key]
+    return list(names) if len(names) and isinstance(names[0], str) else []
 
 
 def _kept(key: Any) -> Any:
     """Read the tensors in a key, and copy them, since `mask[mask] = False` changes its own."""
-    if type(key) is tuple:
+    if isinstance(key, tuple):
         return tuple(map(_kept, key))
-    return key.copy() if type(key) is GmView else key
+    return key.copy() if isinstance(key, np.ndarray) and key.base is not None else key
 
 
 class GmView(np.ndarray):
@@ -128,22 +142,25 @@ class GmView(np.ndarray):
             if (log := running_log.get()) and (start := self._address):
                 log.add_element(kind, start + key % len(self) * self.strides[0], self.itemsize, UNORDERED, _caller())
             return
-        parts = key if type(key) is tuple else (key,)
+        parts = key if isinstance(key, tuple) else (key,)
         if all(isinstance(part, _BASIC) and type(part) is not bool for part in parts):
             cast(GmView, _get(self, parts if ... in parts else (*parts, ...)))._note(kind)
         elif names := _fields_in(key):
             for name in names:
                 cast(GmView, _get(self, name))._note(kind)
-        elif self._address and self.size:
-            _log(kind, picked(self.view(np.ndarray), self._address, parts))
+        elif (log := running_log.get()) and self._address and self.size:
+            most = FEW_RUNS if log.picks < _PICKS_PER_CORE else 1
+            areas = list(picked(self.view(np.ndarray), self._address, parts, most))
+            log.picks += len(areas[1:])
+            _log(kind, areas)
 
     def _note_taken(self, indices: Any, axis: int | None, mode: str | None, kind: int) -> None:
         """Note what `take` or `put` has picked. Without an axis, the indices count through all elements."""
         array = cast(GmView, _get(self, None)) if self.ndim == 0 else self
         indices, count = np.asarray(indices, np.intp), array.size if axis is None else array.shape[axis]
         if indices.size and array.size:
-            indices = indices.clip(0, count - 1) if mode == "clip" else indices % count
-            others = () if axis is None else (slice(None),) * (axis % array.ndim)
+            indices = indices.clip(0, count - 1) if mode in ("clip", b"clip", 0) else indices % count
+            others = () if axis is None else (slice(None),) * (operator.index(axis) % array.ndim)
             key = np.unravel_index(indices.ravel(), array.shape) if axis is None else (*others, indices)
             array._note_part(key, kind)
             if kind == WRITE:

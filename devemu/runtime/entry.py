@@ -136,6 +136,7 @@ class _CoreEntry:
         else:
             run_blocks(context, core)
         core.log.flush()
+        core.log.picks = 0
         if sandbox.leave():
             _close_sandbox(context)
 

@@ -113,8 +113,23 @@ def wait(which, value=1):
             (0, 0),
             False,
         ),
+        (
+            [[up(0), up(0, 0)], [up(0), up(0, 0)], [WRITE, up(0)], wait(0), [WRITE]],
+            [[], [], [0, 1], [0, 1], [3]],
+            (0, 0),
+            False,
+        ),
     ],
-    ids=["go and done", "left set", "lowered first", "a pulse", "a relay", "two relays", "full and empty"],
+    ids=[
+        "go and done",
+        "left set",
+        "lowered first",
+        "a pulse",
+        "a relay",
+        "two relays",
+        "full and empty",
+        "two pulses",
+    ],
 )
 def test_a_known_pattern(device, steps, after, values, is_racy):
     assert has_a_race(steps, after, values) == is_racy
@@ -139,3 +154,13 @@ def test_a_set_by_the_host_during_the_round_hides_no_race(device):
     submission = device.submit(graph)
     signal.set()
     assert [each.kind for each in findings_of(submission.wait)] == ["core-race"]
+
+
+def test_a_plain_race_is_found_though_the_signals_are_too_many_to_settle(device):
+    steps, after = [[]], [[]]
+    for _ in range(800):
+        at = len(steps)
+        steps += [[up(0, 0)], [up(0)], [up(0)], wait(0), [("write", 0, 0)]]
+        after += [[at - 1], [at], [at], [at], [at + 1, at + 2, at + 3]]
+    found = findings_in(device, [*steps, [WRITE], [WRITE]], [*after, [len(steps) - 1], [len(steps) - 1]])
+    assert [each.kind for each in found] == ["core-race"]

@@ -1,6 +1,7 @@
 """Gathers and scatters in a leaf. The oracle is numpy's own indexing of an array that numbers its elements."""
 
 import random
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -112,6 +113,9 @@ def test_an_access_races_on_what_it_picks_and_on_nothing_else(device, seed):
         lambda data: data[data[1]],
         lambda data: data[data[1, ...]],
         lambda data: data.take(data[:2]),
+        lambda data: data[:2].put([8], 1, 0),
+        lambda data: np.take(np.arange(4), [0], 0, data[1:2]),
+        lambda data: data.reshape(2, 2)[namedtuple("Place", "row column")([0], 1)],
         lambda data: data.put([3], data[1:2]),
         lambda data: data.__setitem__((data[:2],), 3),
         lambda data: np.take_along_axis(data, np.array([1]), 0),
@@ -135,12 +139,12 @@ def test_a_mask_that_clears_itself_writes_where_it_was_set(device):
 @pytest.mark.parametrize(
     "key", [np.s_[:, 0], np.s_[:, [0]], np.s_[np.arange(3000), 0], np.s_[np.indices((3000, 2))[1] == 0]]
 )
-def test_a_long_column_is_seen_in_its_first_1024_rows(device, key):
+def test_a_long_column_is_seen_in_its_first_rows(device, key):
     def access(data):
         data[key] = 1
 
-    assert races(device, np.zeros((3000, 2)), access, [2 * 1023])
-    assert not races(device, np.zeros((3000, 2)), access, [1, 2 * 1023 + 1, 2 * 1024 + 1, 5999])
+    assert races(device, np.zeros((3000, 2)), access, [2 * 63])
+    assert not races(device, np.zeros((3000, 2)), access, [1, 2 * 63 + 1, 2 * 64 + 1, 5999])
 
 
 def test_fields_are_written_by_name(device):
@@ -152,3 +156,15 @@ def test_fields_are_written_by_name(device):
         graph.add(first, records)
         graph.add(lambda records, name: records[name].sum(), records, name)
         assert [each.kind for each in findings_of(lambda graph=graph: device.run(graph))] == kinds
+
+
+def test_many_gathers_leave_room_for_the_rest(device):
+    def gather(table):
+        for _ in range(100):
+            table[np.arange(0, 256, 2)]
+
+    table, data, graph = device.tensor(np.zeros(256)), device.tensor(np.zeros(1)), devemu.Graph()
+    filled = graph.add(touch, table, [0], True)
+    gathers = [graph.add(gather, table, after=filled) for _ in range(100)]
+    graph.add(touch, data, [0], True, after=gathers), graph.add(touch, data, [0], True)
+    assert [each.kind for each in findings_of(lambda: device.run(graph))] == ["core-race"]

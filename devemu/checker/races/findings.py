@@ -105,11 +105,7 @@ class RaceSearch:
             runs[index].append((start, end))
         if not runs and not needs_signals:
             return Detector(self._line_size, None)
-        try:
-            reach = self._reach()
-        except TooMuchWorkError:
-            self.is_complete = False
-            return Detector(self._line_size, None)
+        reach = self._reach()
         detector = Detector(self._line_size, reach.orders if reach else None)
         indices = sorted({*runs, *np.flatnonzero(np.isin(steps[:, _KIND], (SIGNAL, WAIT, SEEN))).tolist()})
         chosen = list(map(Footprint._make, steps[indices].tolist()))
@@ -127,7 +123,9 @@ class RaceSearch:
 
     def _reach(self) -> Reach | None:
         sets = [SignalSet(each.who, each.time, each.start, each.size, each.pitch) for each in self._of_kind(SET)]
-        return self._subjects.reach(SignalLog(sets, {each.who: each.time for each in self._of_kind(WAITED)}))
+        order = self._subjects.order(SignalLog(sets, {each.who: each.time for each in self._of_kind(WAITED)}))
+        self.is_complete &= order is None or order.is_settled
+        return order.reach if order else None
 
     def _is_ordered_by_graph(self, contested: np.ndarray) -> bool:
         """Tell whether only plain leaves meet, each after the other by the graph. Then there is nothing to detect."""

@@ -7,7 +7,8 @@ run: the first wait to break it would have been ended by a set for which it hold
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,8 @@ class SignalOrder(NamedTuple):
     reach: Reach
     preset: list[int]
     """The waits that follow no leaf, though one sets their signal, because it had their value beforehand."""
+    is_settled: bool
+    """Otherwise it was too much work, and a wait may follow more than it does in every run."""
 
 
 def with_signals(
@@ -84,14 +87,20 @@ def with_signals(
         if position in log.ended and (signal := signals.get(address))
     ]
     follows = {wait.position: wait.ended_by() for wait in waits}
-    for _ in range(_MOST_PASSES):
-        reach = new_reach([SignalEdge(who, wait, time) for wait, points in follows.items() for who, time in points])
-        review = _Review(reach, follows, set_before)
-        left = {wait.position: review.left_of(wait) for wait in waits}
-        if left == follows:
-            return SignalOrder(reach, review.preset)
-        follows = left
-    raise TooMuchWorkError
+
+    def reach() -> Reach:
+        return new_reach([SignalEdge(who, wait, time) for wait, points in follows.items() for who, time in points])
+
+    if not waits:
+        return SignalOrder(reach(), [], is_settled=True)
+    with suppress(TooMuchWorkError):
+        for _ in range(_MOST_PASSES):
+            review = _Review(reach(), follows, set_before)
+            left = {wait.position: review.left_of(wait) for wait in waits}
+            if left == follows:
+                return SignalOrder(reach(), review.preset, is_settled=True)
+            follows = left
+    return SignalOrder(reach(), [], is_settled=False)
 
 
 class _Review:
@@ -104,7 +113,7 @@ class _Review:
 
     def left_of(self, wait: _Wait) -> list[_Point]:
         """Return the nearest points, at or before those that it follows, that every set which can end it follows."""
-        lowered = self._last_lowering(wait)
+        lowered = next(self._lowerings(wait, 0, wait.sets_before), None)
         if lowered is None and wait.signal.initial >= wait.wanted:
             self.preset.append(wait.position)
             return []
@@ -132,16 +141,15 @@ class _Review:
             yield from (_Point(each, END) for each in self._reach.predecessors(point.who))
             yield from self._follows.get(point.who, ())
 
-    def _last_lowering(self, wait: _Wait) -> int | None:
-        """Return the last set that takes the signal below the wanted value before the wait can begin."""
+    def _lowerings(self, wait: _Wait, first: int, end: int) -> Iterator[int]:
+        """Yield those of these sets that lower the signal before the wait can begin, the last first."""
         signal = wait.signal
-        is_high = signal.values[: wait.sets_before] >= wait.wanted
+        is_high = signal.values[:end] >= wait.wanted
         has_been_high = np.logical_or.accumulate(is_high) | (signal.initial >= wait.wanted)
         beginning = [_Point(each, END) for each in self._reach.predecessors(wait.position)]
-        for at in np.flatnonzero(has_been_high & ~is_high)[::-1] if beginning else ():
+        for at in np.flatnonzero((has_been_high & ~is_high)[first:])[::-1] + first if beginning else ():
             if any(self._precedes(signal.points[at], each) for each in beginning):
-                return int(at)
-        return None
+                yield int(at)
 
     def _endings(self, wait: _Wait, lowered: int | None) -> list[_Point]:
         """Return the sets that can end a wait. Of a chain, in which each follows the last, the first stands for all."""
@@ -151,7 +159,8 @@ class _Review:
         chains, can_end = self._chains[signal], signal.values >= wait.wanted
         if lowered is not None:
             can_end[:lowered] &= chains[:lowered] != chains[lowered]
-            for at in np.flatnonzero(can_end[:lowered]):
-                can_end[at] = not self._precedes(points[at], points[lowered])
+            for at in np.flatnonzero(can_end[:lowered]).tolist():
+                lowerings = chain([lowered], self._lowerings(wait, at, lowered))
+                can_end[at] = not any(self._precedes(points[at], points[each]) for each in lowerings)
         places = np.flatnonzero(can_end)
         return [points[at] for at in places[np.diff(chains[places], prepend=-1) > 0]]

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from devemu.checker.races.reach import Reach
-from devemu.checker.races.signals import SignalLog
+from devemu.checker.races.signals import SignalLog, SignalOrder
 
 
 class NamedSpan(NamedTuple):
@@ -33,5 +32,5 @@ class Subjects(Protocol):
     def tensors(self) -> Iterable[NamedSpan]:
         """Return every tensor of the launch."""
 
-    def reach(self, signals: SignalLog) -> Reach | None:
+    def order(self, signals: SignalLog) -> SignalOrder | None:
         """Return the order that the launch itself puts them in, if it has one."""

@@ -56,7 +56,7 @@ class Blocks:
     def tensors(self) -> Iterable[NamedSpan]:
         return _tensors(self.residents)
 
-    def reach(self, signals: SignalLog) -> None:
+    def order(self, signals: SignalLog) -> None:
         return None
 
 
@@ -66,7 +66,7 @@ class Leaves:
     image: Image
     residents: list[Resident]
     noun: tuple[str, str] = ("leaf", "leaves")
-    order: SignalOrder | None = None
+    _order: SignalOrder | None = None
 
     def fix(self, one: int, other: int) -> str:
         first, then = sorted(self.image.order[[one, other]].tolist())
@@ -77,10 +77,10 @@ class Leaves:
 
     def _preset_wait_before(self, *leaves: int) -> int | None:
         """Return a wait that only one of them follows."""
-        if self.order:
+        if self._order:
             with suppress(TooMuchWorkError):
-                for wait in self.order.preset:
-                    if sum(self.order.reach.orders(wait, leaf) for leaf in leaves) == 1:
+                for wait in self._order.preset:
+                    if sum(self._order.reach.orders(wait, leaf) for leaf in leaves) == 1:
                         return wait
         return None
 
@@ -102,7 +102,7 @@ class Leaves:
     def tensors(self) -> Iterable[NamedSpan]:
         return _tensors(self.residents)
 
-    def reach(self, signals: SignalLog) -> Reach:
+    def order(self, signals: SignalLog) -> SignalOrder:
         new_reach = partial(Reach, self.image.edges, len(self.image.order), tuple(self.graph.phases))
-        self.order = with_signals(new_reach, self.image.waits, signals)
-        return self.order.reach
+        self._order = with_signals(new_reach, self.image.waits, signals)
+        return self._order

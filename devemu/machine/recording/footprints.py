@@ -92,6 +92,8 @@ class FootprintLog:
     def __init__(self, clock: Callable[[], int], send: Callable[[Footprints], None], actor: int) -> None:
         self.who: int | None = None
         self.clock = clock
+        self.picks = 0
+        """How many steps index arrays and masks have added in this launch."""
         self._send = send
         self._actor = actor
         self._start_batch()
