@@ -3,6 +3,7 @@
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 from devemu.machine.waits import Wait
@@ -108,6 +109,16 @@ class Actor(ABC):
 
         A ring since the last pause counts, so "look, then pause" misses nothing. It may return early.
         """
+
+    def begin_pause(self, why: Wait, deadline: int) -> Callable[[], object]:
+        """This is `pause` for a hot loop, which calls what this returns, and then `end_pause`.
+
+        A switch between greenlets makes an object of the frame that asks for it. The loop's own has one already.
+        """
+        return partial(self.pause, why, deadline)
+
+    def end_pause(self, deadline: int) -> bool:
+        return self.now() < deadline
 
     @abstractmethod
     def ring_self(self) -> None:

@@ -121,7 +121,8 @@ class LeafLoop:
     def _take_leaves(self, task: DeviceTask, word: int) -> int:
         """Run the leaf in `word` and those that follow it. Return the first word that is for no leaf of this task."""
         context, printer, log = self._context, self._core.printer, self._core.log
-        system, now, pause = context.system, context.actor.now, context.actor.pause
+        system, now = context.system, context.actor.now
+        begin_pause, end_pause = context.actor.begin_pause, context.actor.end_pause
         functions, arguments = system.sandbox.calls(task.calls, task.calls_size)
         first_position, task_began = task.first_position, now()
         if context.has_points:
@@ -150,7 +151,8 @@ class LeafLoop:
             if (word := read()) == seen:
                 deadline = now() + patience
                 while word == seen:
-                    if not pause(_NEXT_LEAF, deadline):
+                    begin_pause(_NEXT_LEAF, deadline)()
+                    if not end_pause(deadline):
                         raise self._trap(_NEXT_LEAF)
                     word = read()
                 if latency:

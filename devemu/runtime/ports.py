@@ -75,8 +75,8 @@ class CorePool:
                 self.send_to(port, leaf)
             else:  # all that is left of that for most leaves
                 busy[port] = None
-                port.pending = leaf
-                port.write(leaf + 1)
+                port.pending, write = leaf, port.write
+                write(leaf + 1)
 
     def send_to(self, port: Port, leaf: int) -> None:
         self.busy[port] = None
@@ -93,15 +93,16 @@ class CorePool:
         """Return the leaves that have completed. The register keeps only its newest value."""
         done: list[int] = []
         busy, idle, verbose = self.busy, self.idle, self._verbose
-        for port in tuple(busy):
-            shown, pending = port.read(), port.pending
+        was_idle = len(idle)
+        for port in busy:
+            read, print_head = port.read, port.print_head  # Python 3.11 is slow to call an attribute in place
+            shown, pending = read(), port.pending
             if shown == pending | FIN or (ack_is_enough and shown == pending and self._double_issue):
                 if port.running != EMPTY:
                     done.append(port.running & LEAF)
                     port.running = EMPTY
                 done.append(pending & LEAF)
                 port.reserved = False
-                del busy[port]
                 idle.append(port)
             elif shown == pending:
                 if port.reserved or not self._double_issue:
@@ -118,14 +119,19 @@ class CorePool:
                 done.append(port.running & LEAF)
                 port.running = EMPTY
                 if pending == EMPTY:  # and it is not reserved, since such a core is never open
-                    del self.open[port], busy[port]
+                    del self.open[port]
                     idle.append(port)
             else:
                 continue
             if verbose:
                 self._log(port, "FIN" if shown & FIN else "ACK", shown)
-            if port.print_head(0):
+            if print_head(0):
                 drain_prints(self._context, port.number, port.id)
+        if len(idle) - was_idle == len(busy):
+            busy.clear()
+        else:
+            for port in idle[was_idle:]:
+                del busy[port]
         return done
 
     def _log(self, port: Port, what: str, word: int) -> None:

@@ -94,12 +94,18 @@ class _CoreActor(ProcessActor):
         self._rung, self._resume, self._running = worker.rung, worker.resume, worker.state.word("actor")
 
     def pause(self, why: Wait, deadline: int = NEVER) -> bool:
+        self.begin_pause(why, deadline)()
+        return self.end_pause(deadline)
+
+    def begin_pause(self, why: Wait, deadline: int) -> Callable[[], object]:
         self._deadline[0] = deadline
         self._waits_for[0] = why
         if not self._rung:
             self._rung += self._give_way()
         self._running[0] = actor = self._rung.pop(0)
-        self._resume[actor]()
+        return self._resume[actor]
+
+    def end_pause(self, deadline: int) -> bool:
         self._waits_for[0] = 0
         return self._clock[0] < deadline
 

@@ -24,6 +24,7 @@ struct cell {
 /* Which of one process's actors have been rung. */
 struct doorbell {
     _Alignas(LINE) _Atomic uint64_t rung[ACTOR_WORDS];
+    _Atomic int host_cpu; /* where it lingers */
 };
 
 /* Opens the shared memory. */

@@ -2,6 +2,7 @@
 #include "devemu.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -87,22 +88,34 @@ void linger(struct board *board, unsigned process, uint64_t awaited, double seco
 {
     if (board->awaited != awaited)
         board->awaited = awaited;
+    board->doorbells[process].host_cpu = sched_getcpu();
     atomic_fetch_or(&board->lingering, BIT(process));
     if (board->awake & awaited)
         sleep_while(board, process, &board->lingering, 1, seconds);
     atomic_fetch_and(&board->lingering, ~BIT(process));
 }
 
-/* The process has run out of work. Wake the lingerers that have news, or all if there is nobody left to linger for. */
+/* Those on the caller's CPU come first: it is about to be free, and waking one elsewhere interrupts a worker there. */
+static uint64_t next_with_news(struct board *board, uint64_t lingering)
+{
+    uint64_t near = 0, far = 0;
+    int here = sched_getcpu();
+    for (; lingering; lingering &= lingering - 1) {
+        unsigned process = __builtin_ctzll(lingering);
+        if (is_rung(board, process))
+            *(board->doorbells[process].host_cpu == here ? &near : &far) |= BIT(process);
+    }
+    return near ? near : far;
+}
+
+/* The process has run out of work. Wake lingerers that have news, or all if there is nobody left to linger for. */
 static void end_lingering(struct board *board, unsigned process)
 {
     uint64_t lingering = board->lingering;
     if (!lingering || !(board->awaited & BIT(process)))
         return;
     if (board->awake & board->awaited)
-        for (uint64_t bits = lingering; bits; bits &= bits - 1)
-            if (!is_rung(board, __builtin_ctzll(bits)))
-                lingering &= ~BIT(__builtin_ctzll(bits));
+        lingering = next_with_news(board, lingering);
     futex_wake(board, lingering & atomic_fetch_and(&board->lingering, ~lingering));
 }
 
