@@ -25,7 +25,8 @@ class PrintBuffer:
         self.head = memory.counters(address, 1)
         self._words = memory.array(address, 1)
         self.data = memory.bytes[address + HEADER_SIZE : address + size]
-        self._drained = memory.counters(Header(memory, 0).actors[FIRST_CORE + core].address_of("printed"), 1)
+        self._header = Header(memory, 0)
+        self._drained = memory.counters(self._header.actors[FIRST_CORE + core].address_of("printed"), 1)
 
     @property
     def written(self) -> int:
@@ -35,6 +36,10 @@ class PrintBuffer:
     def restart(self) -> None:
         self.head.store(0, 0)
         self._drained.store(0, 0)  # upstream's reader keeps its position, and misreads later launches
+
+    def publish(self, head: int) -> None:
+        self._header.has_prints = 1
+        self.head.store(0, head)
 
     def drain(self) -> bytes:
         start, end = self._drained.load(0), self.head.load(0)
@@ -100,7 +105,7 @@ class Printer:
                 self._accepting = False
             data[self._head : self._head + len(record)] = record
             self._head += len(record)
-        self._buffer.head.store(0, self._head)
+        self._buffer.publish(self._head)
 
 
 def _text_records(text: str) -> Iterator[bytes]:

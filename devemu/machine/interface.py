@@ -2,8 +2,7 @@
 
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from devemu.machine.waits import Wait
@@ -110,15 +109,15 @@ class Actor(ABC):
         A ring since the last pause counts, so "look, then pause" misses nothing. It may return early.
         """
 
-    def begin_pause(self, why: Wait, deadline: int) -> Callable[[], object]:
-        """This is `pause` for a hot loop, which calls what this returns, and then `end_pause`.
-
-        A switch between greenlets makes an object of the frame that asks for it. The loop's own has one already.
-        """
-        return partial(self.pause, why, deadline)
-
-    def end_pause(self, deadline: int) -> bool:
-        return self.now() < deadline
+    def changes(self, cell: Cell, seen: int, why: Wait, patience: int) -> Iterator[int]:
+        """Yield each value of a subscribed cell that differs from the one before, until one takes too long to come."""
+        while True:
+            deadline = self.now() + patience
+            while (word := cell.load()) == seen:
+                if not self.pause(why, deadline):
+                    return
+            seen = word
+            yield word
 
     @abstractmethod
     def ring_self(self) -> None:

@@ -340,6 +340,8 @@ class Header(Record):
     label = Bytes(1 << 14)
     """JSON: what another process needs to decode this memory."""
     clock = Word()
+    has_prints = Word()
+    """Whether any core has printed since power-on. Until then, a scheduler need not look at their buffers."""
     first_failure = Atomic()
     """The serial of the earliest launch that has gone wrong, or 0."""
     signals_set = Atomic()

@@ -122,41 +122,37 @@ class LeafLoop:
         """Run the leaf in `word` and those that follow it. Return the first word that is for no leaf of this task."""
         context, printer, log = self._context, self._core.printer, self._core.log
         system, now = context.system, context.actor.now
-        begin_pause, end_pause = context.actor.begin_pause, context.actor.end_pause
         functions, arguments = system.sandbox.calls(task.calls, task.calls_size)
         first_position, task_began = task.first_position, now()
         if context.has_points:
             context.mark(Point.DEV_TASK_WAIT_RCV_FIRST_LEAF_TASK)
         run = partial(self._run_watched, task) if self._is_watched else system.sandbox.run
-        read, write = self._registers.dispatch.load, self._registers.finish.store
+        dispatch, finish = self._registers.dispatch, self._registers.finish
+        latency, pollers = self._latency, system.header.gm_pollers
         words, tally = system.memory.words, (context.launch.address + _TALLY + self._number * CoreReport.size) // 8
-        patience, latency, pollers = self._limits[_NEXT_LEAF], self._latency, system.header.gm_pollers.load
         completed, ticket = words[tally], (word - 1) & LOW_HALF
         leaf = ticket & LEAF
+        changes = context.actor.changes(dispatch, word, _NEXT_LEAF, self._limits[_NEXT_LEAF])
         while True:
             function = functions[leaf]  # before the ACK: where two schedulers drive the core, there may be no such leaf
-            write(ticket)
+            finish.store(ticket)
             log.who = position = first_position + leaf
             run(position, function, arguments[leaf])
             log.who = None
             if printer.line_is_open:
                 printer.write("\n")
             words[tally] = completed = completed + 1
-            write(ticket | FIN)
-            if pollers():  # a numpy leaf's writes announce themselves no other way
+            finish.store(ticket | FIN)
+            if pollers.load():  # a numpy leaf's writes announce themselves no other way
                 self._core.announce_write()
             if not completed % _LEAVES_PER_CHECK and now() - task_began > self._limits[Wait.WHOLE_TASK]:
                 raise self._trap(Wait.WHOLE_TASK)
-            seen = word
-            if (word := read()) == seen:
-                deadline = now() + patience
-                while word == seen:
-                    begin_pause(_NEXT_LEAF, deadline)()
-                    if not end_pause(deadline):
-                        raise self._trap(_NEXT_LEAF)
-                    word = read()
-                if latency:
-                    context.actor.sleep(latency)
+            is_late = latency and dispatch.load() == word
+            if (change := next(changes, None)) is None:
+                raise self._trap(_NEXT_LEAF)
+            if is_late:
+                context.actor.sleep(latency)
+            word = change
             if not 0 < word <= NEW_TASK:
                 return word
             leaf = ticket = word - 1

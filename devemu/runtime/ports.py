@@ -21,8 +21,6 @@ class Port:
         self.registers = CoreRegisters(system, system.header.register_table[physical_id])
         self.dispatch, self.finish = self.registers.dispatch, self.registers.finish
         self.fast_path = self.registers.fast_path
-        self.read, self.write = self.finish.load, self.dispatch.store
-        self.print_head = system.print_buffer(self.number).head.load
         actors = system.header.actors
         self.is_near = actors[FIRST_CORE + self.number].host_cpu == actors[context.actor.id].host_cpu
         """Whether the core runs on its scheduler's host CPU."""
@@ -44,7 +42,7 @@ class Port:
         self.posted_window[0] = self.registers.window
         if self.fast_path:
             self.fast_path.store(FAST_PATH_OPEN)
-        self.write(0)
+        self.dispatch.store(0)
         self.goodbye.store(0)
 
 
@@ -56,6 +54,7 @@ class CorePool:
         self._context = context
         self._double_issue = switches.double_issue and not switches.pmu_collect
         self._verbose = switches.verbose_log
+        self._has_prints = context.header.word("has_prints")
         self.idle: list[Port] = []
         """The most recently idled is last."""
         self.busy: dict[Port, None] = {}
@@ -75,8 +74,8 @@ class CorePool:
                 self.send_to(port, leaf)
             else:  # all that is left of that for most leaves
                 busy[port] = None
-                port.pending, write = leaf, port.write
-                write(leaf + 1)
+                port.pending = leaf
+                port.dispatch.store(leaf + 1)
 
     def send_to(self, port: Port, leaf: int) -> None:
         self.busy[port] = None
@@ -87,16 +86,15 @@ class CorePool:
         port.pending = leaf & LOW_HALF
         if self._verbose:
             self._log(port, "sent", leaf)
-        port.write(leaf + 1)
+        port.dispatch.store(leaf + 1)
 
     def poll(self, ack_is_enough: bool = False) -> list[int]:
         """Return the leaves that have completed. The register keeps only its newest value."""
         done: list[int] = []
-        busy, idle, verbose = self.busy, self.idle, self._verbose
+        busy, idle, verbose, has_prints = self.busy, self.idle, self._verbose, self._has_prints
         was_idle = len(idle)
         for port in busy:
-            read, print_head = port.read, port.print_head  # Python 3.11 is slow to call an attribute in place
-            shown, pending = read(), port.pending
+            shown, pending = port.finish.load(), port.pending
             if shown == pending | FIN or (ack_is_enough and shown == pending and self._double_issue):
                 if port.running != EMPTY:
                     done.append(port.running & LEAF)
@@ -125,7 +123,7 @@ class CorePool:
                 continue
             if verbose:
                 self._log(port, "FIN" if shown & FIN else "ACK", shown)
-            if print_head(0):
+            if has_prints[0]:
                 drain_prints(self._context, port.number, port.id)
         if len(idle) - was_idle == len(busy):
             busy.clear()

@@ -247,5 +247,5 @@ class Scheduler:
             self._task.report_unanswered()
         for lane in self._lanes:
             for port in lane.pool.busy:
-                state = f"pending {port.pending:#x}, running {port.running:#x}, COND {port.read():#x}"
+                state = f"pending {port.pending:#x}, running {port.running:#x}, COND {port.finish.load():#x}"
                 self._context.error("RunManager", LogCode.ABNOMAL_LAST_WORD, f"#sche.core: core {port.id}: {state}")

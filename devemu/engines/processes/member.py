@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from signal import raise_signal
 from typing import Any, NoReturn
@@ -13,10 +13,10 @@ from greenlet import getcurrent, greenlet
 from setproctitle import setproctitle
 
 from devemu.engines.processes import stacks
-from devemu.engines.processes.plan import MAX_WORKERS, ProcessPlan
+from devemu.engines.processes.plan import ProcessPlan
 from devemu.engines.processes.worker import WorkerProcess
 from devemu.machine.actors import FIRST_CORE, STAND_IN
-from devemu.machine.interface import NEVER, Actor
+from devemu.machine.interface import NEVER, Actor, Cell
 from devemu.machine.waits import Wait
 from devemu.runtime.context import Context
 from devemu.runtime.entry import live
@@ -25,9 +25,6 @@ from devemu.runtime.streams import Streams
 from devemu.runtime.system import System
 
 _RAISE_AGAIN, _CARRY_ON = 1, 2  # as in signals.c
-_WORKERS = (1 << MAX_WORKERS) - 1 << STAND_IN + 1
-"""A bit for the number of each."""
-_LINGER_SECONDS = 0.0005
 
 
 class ProcessActor(Actor):
@@ -60,7 +57,7 @@ class ProcessActor(Actor):
 
     def let_cores_work(self) -> None:
         """A scheduler that answered each core at once would take the CPU from the workers for every leaf."""
-        self._native.linger(self.id, _WORKERS, _LINGER_SECONDS)
+        self._native.linger(self.id)
 
     def raise_signal(self, number: int) -> None:
         raise_signal(number)
@@ -71,6 +68,7 @@ class _Worker:
 
     def __init__(self, system: System, native: _devemu.Mapping, plan: ProcessPlan) -> None:
         self._system, self._native = system, native
+        native.add_worker(plan.number)
         self.process = system.sandbox.process = WorkerProcess(plan.actors)
         self.state = system.header.processes[plan.number]
         self.rung: list[int] = []
@@ -94,20 +92,32 @@ class _CoreActor(ProcessActor):
         self._rung, self._resume, self._running = worker.rung, worker.resume, worker.state.word("actor")
 
     def pause(self, why: Wait, deadline: int = NEVER) -> bool:
-        self.begin_pause(why, deadline)()
-        return self.end_pause(deadline)
-
-    def begin_pause(self, why: Wait, deadline: int) -> Callable[[], object]:
         self._deadline[0] = deadline
         self._waits_for[0] = why
         if not self._rung:
             self._rung += self._give_way()
         self._running[0] = actor = self._rung.pop(0)
-        return self._resume[actor]
-
-    def end_pause(self, deadline: int) -> bool:
+        self._resume[actor]()
         self._waits_for[0] = 0
         return self._clock[0] < deadline
+
+    def changes(self, cell: Cell, seen: int, why: Wait, patience: int) -> Iterator[int]:
+        """A core does this between any two leaves, so `pause` is written out."""
+        clock, noted_deadline, waits_for = self._clock, self._deadline, self._waits_for
+        rung, running, resume, reason = self._rung, self._running, self._resume, int(why)
+        while True:
+            noted_deadline[0] = deadline = clock[0] + patience
+            while (word := cell.load()) == seen:
+                waits_for[0] = reason
+                if not rung:
+                    rung += self._give_way()
+                running[0] = actor = rung.pop(0)
+                resume[actor]()
+                waits_for[0] = 0
+                if clock[0] >= deadline:
+                    return
+            seen = word
+            yield word
 
     def between_launches(self) -> None:
         """The process counts as awake until its successor sleeps, so no device time passes meanwhile."""

@@ -22,10 +22,11 @@ class Mapping:
     def take(self, process: int, seconds: float = ..., /) -> list[int]:
         """Sleep until some of the process's actors are rung, and return them; none after `seconds`."""
 
-    def linger(self, process: int, awaited: int, seconds: float, /) -> None:
-        """If any process in the mask `awaited` is awake, sleep until one of them falls asleep, or for `seconds`.
+    def add_worker(self, process: int, /) -> None: ...
+    def linger(self, process: int, /) -> None:
+        """If any worker is awake, sleep until one of them falls asleep, or for a short while.
 
-        Rings are kept for the next `take`. All callers must give the same mask.
+        Rings are kept for the next `take`.
         """
 
     def hold_wakes(self) -> None:

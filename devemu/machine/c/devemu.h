@@ -32,8 +32,8 @@ struct board {
     _Atomic uint64_t awake;     /* a bit per process; the waker sets it, the sleeper clears it */
     _Atomic uint64_t exempt;    /* processes that do not hold the clock up */
     _Atomic uint64_t wakings;   /* tells quiet() that someone woke while it looked */
-    _Atomic uint64_t lingering; /* processes that count as awake, but sleep until a busy one runs out of work */
-    _Atomic uint64_t awaited;   /* those busy ones */
+    _Atomic uint64_t lingering; /* processes that count as awake, but sleep until a worker runs out of work */
+    _Atomic uint64_t workers;   /* the processes that run cores */
     _Atomic uint32_t futex;     /* changes before each wake-up */
     _Alignas(LINE) _Atomic uint8_t home[MAX_ACTORS];
     struct doorbell doorbells[MAX_PROCESSES];
@@ -65,7 +65,7 @@ void wake(struct board *board, uint64_t processes);
 void ring(struct board *board, unsigned actor);
 void wake_unless_held(Mapping *mapping, uint64_t processes);
 void release_wakes(Mapping *mapping);
-void linger(struct board *board, unsigned process, uint64_t awaited, double seconds);
+void linger(struct board *board, unsigned process);
 void exempt(struct board *board, unsigned process);
 int doze(struct board *board, unsigned process, double seconds);
 int is_rung(struct board *board, unsigned process);

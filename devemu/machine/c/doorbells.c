@@ -8,6 +8,11 @@
 
 #define BIT(n) (UINT64_C(1) << (n))
 
+/* How long a process lingers at most: while a worker is idle, and while none is. A timer that is due before the kernel's
+ * next tick has to be set in hardware and taken back, which in a virtual machine costs as much as ten leaves. */
+#define SHORT_LINGER 0.0005
+#define LONG_LINGER 0.005
+
 /* All processes sleep on one futex, so that one system call wakes any number of them. With a call for each, the first
  * to wake could take the CPU from the waker. The kernel tells only 32 sleepers apart: here the first 16 processes, and
  * the first 16 of the upper half, where the workers are. The others share with those, and can wake for nothing. */
@@ -84,14 +89,13 @@ void release_wakes(Mapping *mapping)
 }
 
 /* Rings do not end this sleep, since the process still counts as awake. For the same reason the clock stands still. */
-void linger(struct board *board, unsigned process, uint64_t awaited, double seconds)
+void linger(struct board *board, unsigned process)
 {
-    if (board->awaited != awaited)
-        board->awaited = awaited;
     board->doorbells[process].host_cpu = sched_getcpu();
     atomic_fetch_or(&board->lingering, BIT(process));
-    if (board->awake & awaited)
-        sleep_while(board, process, &board->lingering, 1, seconds);
+    uint64_t at_work = board->awake & board->workers;
+    if (at_work)
+        sleep_while(board, process, &board->lingering, 1, at_work == board->workers ? LONG_LINGER : SHORT_LINGER);
     atomic_fetch_and(&board->lingering, ~BIT(process));
 }
 
@@ -108,15 +112,23 @@ static uint64_t next_with_news(struct board *board, uint64_t lingering)
     return near ? near : far;
 }
 
-/* The process has run out of work. Wake lingerers that have news, or all if there is nobody left to linger for. */
-static void end_lingering(struct board *board, unsigned process)
+static void end_lingering(struct board *board, uint64_t processes)
+{
+    futex_wake(board, processes & atomic_fetch_and(&board->lingering, ~processes));
+}
+
+/* A worker has run out of work. It wakes lingerers that have news, or all if there is nobody left to linger for. The rest
+ * may have counted on its being busy, so it wakes them too unless it soon has work again. Returns EINTR or 0. */
+static int relieve_lingerers(struct board *board, unsigned worker)
 {
     uint64_t lingering = board->lingering;
-    if (!lingering || !(board->awaited & BIT(process)))
-        return;
-    if (board->awake & board->awaited)
-        lingering = next_with_news(board, lingering);
-    futex_wake(board, lingering & atomic_fetch_and(&board->lingering, ~lingering));
+    end_lingering(board, board->awake & board->workers ? next_with_news(board, lingering) : lingering);
+    if (!board->lingering || is_rung(board, worker))
+        return 0;
+    int unwoken = sleep_while(board, worker, &board->awake, 0, SHORT_LINGER);
+    if (unwoken)
+        end_lingering(board, board->lingering);
+    return unwoken == EINTR ? EINTR : 0;
 }
 
 static int nobody_awake(struct board *board) { return !(board->awake & ~(board->exempt | BIT(HOST))); }
@@ -141,8 +153,9 @@ int doze(struct board *board, unsigned process, double seconds)
 {
     int unwoken = 0;
     atomic_fetch_and(&board->awake, ~BIT(process));
-    end_lingering(board, process);
-    if (!is_rung(board, process)) {
+    if (board->lingering && board->workers & BIT(process))
+        unwoken = relieve_lingerers(board, process);
+    if (!unwoken && !is_rung(board, process)) {
         if (process != HOST && nobody_awake(board))
             ring(board, HOST);
         unwoken = sleep_while(board, process, &board->awake, 0, seconds);

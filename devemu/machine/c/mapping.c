@@ -115,16 +115,23 @@ static PyObject *mapping_take(Mapping *mapping, PyObject *args)
     return take_rung(&board->doorbells[process]);
 }
 
-static PyObject *mapping_linger(Mapping *mapping, PyObject *args)
+static PyObject *mapping_add_worker(Mapping *mapping, PyObject *number)
 {
     unsigned process;
-    unsigned long long awaited;
-    double seconds;
-    if (!PyArg_ParseTuple(args, "O&Kd", to_process, &process, &awaited, &seconds))
+    if (!to_process(number, &process))
+        return NULL;
+    atomic_fetch_or(&board_of(mapping)->workers, UINT64_C(1) << process);
+    Py_RETURN_NONE;
+}
+
+static PyObject *mapping_linger(Mapping *mapping, PyObject *number)
+{
+    unsigned process;
+    if (!to_process(number, &process))
         return NULL;
     release_wakes(mapping);
     Py_BEGIN_ALLOW_THREADS
-    linger(board_of(mapping), process, awaited, seconds);
+    linger(board_of(mapping), process);
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
@@ -156,7 +163,8 @@ static PyTypeObject MappingType = {
         {"seat", (PyCFunction)mapping_seat, METH_VARARGS},
         {"ring", (PyCFunction)mapping_ring, METH_O},
         {"take", (PyCFunction)mapping_take, METH_VARARGS},
-        {"linger", (PyCFunction)mapping_linger, METH_VARARGS},
+        {"add_worker", (PyCFunction)mapping_add_worker, METH_O},
+        {"linger", (PyCFunction)mapping_linger, METH_O},
         {"hold_wakes", (PyCFunction)mapping_hold_wakes, METH_NOARGS},
         {"release_wakes", (PyCFunction)mapping_release_wakes, METH_NOARGS},
         {"quiet", (PyCFunction)mapping_quiet, METH_NOARGS},
