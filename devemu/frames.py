@@ -35,8 +35,11 @@ class CompiledSite(NamedTuple):
 
 Site = Line | CompiledSite
 _MOST_SITES = 1 << 12
-_sites: dict[tuple[int, int], tuple[Line, CodeType]] = {}
-"""Python searches a function from its start for an instruction's line. The code is held, so that it keeps its id."""
+_sites: dict[int, tuple[Line, CodeType]] = {}
+"""Python searches a function from its start for an instruction's line. The code is held, so that it keeps its id.
+
+The key is that id plus the instruction's offset. Instructions lie inside their code object, so no two have the same.
+"""
 
 
 @cache
@@ -63,13 +66,13 @@ def live_users_frames() -> Iterator[FrameType]:
 def users_site(depth: int = 1) -> Site:
     """Return the user's innermost line. `depth` skips frames that are known to be devemu's."""
     frame = sys._getframe(depth)
-    if known := _sites.get((id(frame.f_code), frame.f_lasti)):
+    if known := _sites.get(id(frame.f_code) + frame.f_lasti):
         return known[0]
     while _is_plumbing((code := frame.f_code).co_filename):
         if not (caller := frame.f_back):
             return code.co_filename, frame.f_lineno
         frame = caller
-    place = id(code), frame.f_lasti
+    place = id(code) + frame.f_lasti
     if place not in _sites:
         if len(_sites) == _MOST_SITES:
             _sites.clear()

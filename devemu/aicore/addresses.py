@@ -35,6 +35,8 @@ class Extent:
     start: int
     stop: int
     name: str = ""
+    key: str = ""
+    """It stands for those three and the space in the key of a call, once one has needed it."""
     taken_away: tuple[str, Site] | None = None
     """What has ended the kernel's right to use it, and where."""
     is_used: bool = False

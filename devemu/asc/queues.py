@@ -69,14 +69,15 @@ class Buffer:
     user_tag: int = 0
 
     def __post_init__(self) -> None:
-        self._name = f"the {self.position.name} buffer of line {self.made_at[1]}"
-        self._space = space_of(self.position)
-        self.renew_lease()
+        name = f"the {self.position.name} buffer of line {self.made_at[1]}"
+        self.lease = Extent(self.address, self.address + self.length, name)
+        """What its tensors may touch, from one alloc_tensor to the next."""
+        self.start = Pointer(space_of(self.position), self.address, self.lease)
 
     def renew_lease(self) -> None:
-        self.lease = Extent(self.address, self.address + self.length, self._name)
-        """What its tensors may touch, from one alloc_tensor to the next."""
-        self.start = Pointer(self._space, self.address, self.lease)
+        old = self.lease
+        self.lease = lease = Extent(old.start, old.stop, old.name, old.key)
+        self.start = Pointer(self.start.space, self.address, lease)
 
     def tensor(self, dtype: DataType, offset: int, size: int) -> LocalTensor:
         """`offset` and `size` count bytes."""
@@ -339,7 +340,7 @@ def is_yet_to_enque(queue: TQueBind, at: Pointer, event: str) -> bool:
     """Tell whether a pointer is into a buffer that is only allocated, and whose enque would set that flag."""
     if queue._forward is None or queue._forward.name != event:
         return False
-    allocated = (each for each in queue._own if each.state is _OCCUPIED and each._space is at.space)
+    allocated = (each for each in queue._own if each.state is _OCCUPIED and each.start.space is at.space)
     return any(each.address <= at.address < each.address + each.length for each in allocated)
 
 

@@ -11,7 +11,7 @@ from types import FrameType, NoneType
 from typing import Any, TypeVar, cast
 
 from devemu.aicore import decoded
-from devemu.aicore.addresses import Pointer
+from devemu.aicore.addresses import Extent, Pointer, Space
 from devemu.aicore.block import running_block
 from devemu.asc.dtypes import ScalarOperand, converted, float32
 from devemu.asc.polled import Polled
@@ -85,16 +85,17 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
         if keywords:
             parts += keywords
             given = *given, *keywords.values()
+        is_pedantic = block.reporter.is_pedantic
         for each in given:
             kind = type(each)
             if kind in _ON_CHIP:
-                at = pointer_of(each)
+                at = each._pointer
                 if (extent := at.extent) is None:
-                    parts += at.space, at.address, each.dtype.name, None
-                elif extent.taken_away or (block.reporter.is_pedantic and not extent.is_used):
+                    parts += at.address, each.dtype.name, at.space
+                elif extent.taken_away or (is_pedantic and not extent.is_used):
                     return call(*args, **keywords)  # a repeat does not look at its tensors
                 else:
-                    parts += at.space, at.address, each.dtype.name, extent.start, extent.stop, extent.name
+                    parts += at.address, each.dtype.name, extent.key or _new_key(extent, at.space)
             elif kind in _INTEGERS:
                 parts.append(each)
             elif kind is GlobalTensor and in_gm is None:
@@ -117,6 +118,12 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
         return decoded.decode(block, key, _pointers_in(given), bound, operand, keyed, in_gm)
 
     return cast(_Call, repeating)
+
+
+def _new_key(extent: Extent, space: Space) -> str:
+    """A string keeps its hash."""
+    extent.key = f"{space.name} {extent.start} {extent.stop} {extent.name}"
+    return extent.key
 
 
 def _pointers_in(arguments: tuple[Any, ...]) -> list[Pointer]:
