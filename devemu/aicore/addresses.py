@@ -76,20 +76,17 @@ class TypedPointer:
         return TypedPointer(self.pointer, np.dtype(dtype))
 
 
-@dataclass(eq=False, slots=True)
 class Span:
     """Runs of bytes of equal size, a pitch apart."""
 
-    pointer: Pointer
-    size: int
-    rows: int
-    pitch: int
-    bytes: np.ndarray
-    """A view of the memory, from the first run's start to the last one's end."""
+    __slots__ = ("area", "bytes", "pitch", "pointer", "rows", "size")
 
-    @property
-    def area(self) -> tuple[int, int, int, int]:
-        return self.pointer.address, self.size, self.rows, self.pitch
+    def __init__(self, pointer: Pointer, size: int, rows: int, pitch: int, bytes: np.ndarray) -> None:
+        self.pointer = pointer
+        self.size, self.rows, self.pitch = size, rows, pitch
+        self.area = pointer.address, size, rows, pitch
+        self.bytes = bytes
+        """A view of the memory, from the first run's start to the last one's end."""
 
     def runs(self) -> np.ndarray:
         return np.ndarray((self.rows, self.size), np.uint8, self.bytes, 0, (self.pitch, 1))

@@ -83,13 +83,13 @@ class CacheLines:
                 self._stale(f"a scalar read of {what} gets a cached value that a copy has replaced", copy, site)
 
     def copy_out(self, span: Span, site: Site) -> None:
-        for line, start, end in self._cached_parts(span):
+        for line, start, end in self._cached_parts(span) if self._lines else ():
             line.overwritten.append((start, end, site))
             if line.stores:
                 self._erasing(line.pointer, start, end, site, line.stores[0].site, site)
 
     def copy_in(self, span: Span, site: Site) -> None:
-        for line, start, end in self._cached_parts(span):
+        for line, start, end in self._cached_parts(span) if self._lines else ():
             for store in line.stores:
                 if store.start < end and start < store.end:
                     low, high = max(start, store.start), min(end, store.end)
@@ -98,8 +98,6 @@ class CacheLines:
 
     def _cached_parts(self, span: Span) -> list[tuple[Line, int, int]]:
         """Return each cached line that a span touches, with the bounds of what it touches there."""
-        if not self._lines:
-            return []
         size, first = self.size, span.pointer.address
         covered = range(first - first % size, first + len(span.bytes), size)
         found = [

@@ -60,7 +60,7 @@ class GmTraffic:
             if span.pointer.space is _GM:
                 self._lines.copy_in(span, instruction.site)
                 if not reread or reread.streak < _MOST_LOGGED_REPEATS or reread.has_news:
-                    order = self._link.order(self._access(instruction), place=reread.place if reread else 0)
+                    order = self._order(instruction, reread.place if reread else 0)
                     self._log.add(READ, span.area, order, instruction.site)
 
     def through_cache(self, instruction: Instruction) -> None:
@@ -87,7 +87,7 @@ class GmTraffic:
         if self.polls and reread:
             self.polls.after_read(reread, span.bytes.tobytes(), None, access)
         if not any(store.start <= start and end <= store.end for store in line.stores):
-            order = link.order(access, line.epoch, reread.place if reread else 0)
+            order = link.order(access.pipe, access.number, reread.place if reread else 0, line.epoch)
             self._log.add_element(CACHED_READ, start, span.size, order, access.site)
 
     def past_cache(self, instruction: Instruction) -> None:
@@ -96,7 +96,7 @@ class GmTraffic:
         access, area, reread = self._access(instruction), Area(*span.area), None
         if instruction.writes:
             self._lines.copy_out(span, access.site)
-            self._log.add(ATOMIC if atomic else WRITE, span.area, self._link.order(access), access.site, atomic or True)
+            self._log.add(ATOMIC if atomic else WRITE, span.area, self._order(instruction), access.site, atomic or True)
             if self.polls:
                 self._link.before_write(area, span.runs(), access, atomic, value.tobytes())
             return
@@ -107,7 +107,7 @@ class GmTraffic:
             self._view.amend(area, value)
             self.polls.after_read(reread, value.tobytes(), None, access)
         if not reread or reread.streak < _MOST_LOGGED_REPEATS or reread.has_news:
-            self._log.add(READ, span.area, self._link.order(access, place=reread.place if reread else 0), access.site)
+            self._log.add(READ, span.area, self._order(instruction, reread.place if reread else 0), access.site)
 
     def before_write_back(self, instruction: Instruction) -> None:
         """Log the stores in the lines that go, which other cores can see from now on."""
@@ -124,6 +124,10 @@ class GmTraffic:
         pipe = int(instruction.pipe)
         return Access(pipe, self._clocks.issued[pipe], instruction.site)
 
+    def _order(self, instruction: Instruction, place: int = 0) -> tuple[int, ...]:
+        pipe = int(instruction.pipe)
+        return self._link.order(pipe, self._clocks.issued[pipe], place)
+
     def _fill(self, line: Line, area: Area) -> None:
         """Fetch the line afresh, since the block may have waited meanwhile."""
         line.epoch = self._link.epoch
@@ -131,17 +135,17 @@ class GmTraffic:
         self._view.amend(area, line.content)
 
     def _before_copy_out(self, instruction: Instruction, span: Span) -> None:
-        access, atomic = self._access(instruction), instruction.subject if instruction.effect is _ATOMIC else None
-        self._lines.copy_out(span, access.site)
+        site, atomic = instruction.site, instruction.subject if instruction.effect is _ATOMIC else None
+        self._lines.copy_out(span, site)
         detail = atomic or True
         if self._pair is not None and instruction.effect is _MOVE and instruction.dataflow is None:
             import hashlib  # it is slow to load, and only a mix kernel needs it
 
             detail = PairedWrite(self._pair, span.area, hashlib.sha1(instruction.reads[0].runs().tobytes()).digest())
-        self._log.add(ATOMIC if atomic else WRITE, span.area, self._link.order(access), access.site, detail)
+        self._log.add(ATOMIC if atomic else WRITE, span.area, self._order(instruction), site, detail)
         if not self.polls or not is_small(span.area) or len(instruction.writes) > 1:
             return
-        area, operand = Area(*span.area), b""
+        access, area, operand = self._access(instruction), Area(*span.area), b""
         if instruction.dataflow is None and (atomic or span.size * span.rows <= _LARGEST_KEPT):
             operand = instruction.reads[0].runs().tobytes()  # a plain copy, so that is its source
         if len(operand) == span.size * span.rows:

@@ -144,7 +144,7 @@ class Hazards:
                     self._backlog.catch_up()
                     self._rules.judge(reads, writes, access)
                     return
-                self._backlog.entries.append((in_gm[0], access, in_gm is writes))
+                self._backlog.entries.append((in_gm[0].area, access, in_gm is writes))
             if not self._admit(touched, access):
                 self._rules.judge(on_chip[0], on_chip[1], access)
 
@@ -173,7 +173,7 @@ class Hazards:
             for span in spans:
                 if span.pointer.space is _GM:
                     is_clear &= self._backlog.has_room_for(span, access, is_write)
-                    in_gm.append((span, access, is_write))
+                    in_gm.append((span.area, access, is_write))
                 else:
                     on_chip[is_write].append(span)
         if not is_clear:
@@ -199,7 +199,7 @@ class Hazards:
             return False
         known, under_way = access.known, []
         for patch in touched.all:
-            if (other := patch.write) and other.number > known[other.pipe]:
+            if (other := patch.write) is not None and other.number > known[other.pipe]:
                 under_way.append(other)
         for patch in touched.writes:
             for other in patch.reads.values():

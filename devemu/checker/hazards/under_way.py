@@ -3,8 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 
-from devemu.aicore.addresses import Span
-
 _KEPT = 32
 _FAR = 1 << 62
 
@@ -30,9 +28,9 @@ class UnderWay:
     def __init__(self) -> None:
         self._series: dict[tuple[int, bool], _Series] = {}
 
-    def add(self, span: Span, pipe: int, number: int, writes: bool, known: Sequence[int]) -> bool:
+    def add(self, area: tuple[int, int, int, int], pipe: int, number: int, writes: bool, known: Sequence[int]) -> bool:
         """Add an access. Tell whether it surely meets none that may be incomplete, reads beside reads apart."""
-        start, size, rows, pitch = span.area
+        start, size, rows, pitch = area
         end = start + (rows - 1) * pitch + size
         new = number, start, end, size, pitch if rows > 1 else 0
         is_clear = True

@@ -70,15 +70,15 @@ class Link:
     def _waits_known_to(self, pipe: int) -> tuple[int, ...]:
         return self._common_epoch, *self._clocks.epochs_of(pipe)
 
-    def order(self, access: Access, cached_epoch: int | None = None, place: int = 0) -> tuple[int, ...]:
+    def order(self, pipe: int, number: int, place: int = 0, cached_epoch: int | None = None) -> tuple[int, ...]:
         """Return a footprint's `order` for an access that is made now."""
-        number, epoch = access.number, self._epoch_of(access.pipe)
-        return access.pipe, number, number, epoch, epoch if cached_epoch is None else cached_epoch, place
+        epoch = self._epoch_of(pipe) if self._epoch_after else self._common_epoch
+        return pipe, number, number, epoch, epoch if cached_epoch is None else cached_epoch, place
 
     def signal(self, channel: Hashable, pipe: int, site: Site) -> None:
         clock = tuple(self._clocks.issued) if self._is_in_order else self._clocks.release(pipe)
         self._tell(clock)
-        self.log.add(SIGNAL, NOWHERE, self.order(Access(pipe, 0, site)), site, (channel, clock))
+        self.log.add(SIGNAL, NOWHERE, self.order(pipe, 0), site, (channel, clock))
         self._enter(SIGNALLED, self._epoch_of(pipe), channel, clock)
 
     def waited(self, channels: tuple[Hashable, ...], pipe: int, site: Site) -> None:
