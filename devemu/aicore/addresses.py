@@ -35,13 +35,13 @@ class Extent:
     start: int
     stop: int
     name: str = ""
-    key: str = ""
-    """It stands for those three and the space in the key of a call, once one has needed it."""
     taken_away: tuple[str, Site] | None = None
     """What has ended the kernel's right to use it, and where."""
     is_used: bool = False
     is_nominal: bool = False
     """Whether going past it is only a warning."""
+    key: str = ""
+    """It stands for the space, bounds and name in the key of a call, once one has needed it."""
 
 
 @dataclass(slots=True)

@@ -76,7 +76,8 @@ class Buffer:
 
     def renew_lease(self) -> None:
         old = self.lease
-        self.lease = lease = Extent(old.start, old.stop, old.name, old.key)
+        self.lease = lease = Extent(old.start, old.stop, old.name)
+        lease.key = old.key
         self.start = Pointer(self.start.space, self.address, lease)
 
     def tensor(self, dtype: DataType, offset: int, size: int) -> LocalTensor:

@@ -49,7 +49,7 @@ class Access:
     is_small_product: bool = False
 
 
-def _joined(own: Clock, told: Clock) -> Clock:
+def latest_of(own: Sequence[int], told: Sequence[int]) -> Clock:
     """A loop would take three times as long, and this runs for every flag."""
     a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10 = own
     b0, b1, b2, b3, b4, b5, b6, b7, b8, b9, b10 = told
@@ -117,12 +117,12 @@ class Clocks:
         """The scalar pipe issues all work, so what it has waited for holds for every pipe."""
         known = self.known
         if pipe != _S:
-            known[pipe] = _joined(known[pipe], clock)
+            known[pipe] = latest_of(known[pipe], clock)
             return
         idle = known[_S]  # pipes that have never waited share one clock with it
-        joined = _joined(idle, clock)
+        common = latest_of(idle, clock)
         for each in _PIPES:
-            known[each] = joined if known[each] is idle else _joined(known[each], clock)
+            known[each] = common if known[each] is idle else latest_of(known[each], clock)
 
     def complete(self, pipe: int) -> None:
         """Have a pipe other than the scalar one wait for its own work."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from devemu.aicore.registers import AtomicMode
-from devemu.checker.clocks import Access, Clocks
+from devemu.checker.clocks import Access, Clocks, latest_of
 from devemu.checker.knowledge import Epoch, pipe_key
 from devemu.checker.sharing.history import SAW, SIGNALLED, WAITED, WROTE, Area, History, Write
 from devemu.frames import Site
@@ -142,7 +142,7 @@ class Link:
         ledger.unlock()
 
     def _tell(self, clock: tuple[int, ...]) -> None:
-        self._told = list(map(max, self._told, clock))
+        self._told = latest_of(self._told, clock)
 
     def _learn(self, pipe: int) -> None:
         """What has come orders this core's own work only as far as the sender knew of it."""

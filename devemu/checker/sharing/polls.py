@@ -112,7 +112,7 @@ class Polls:
         by_place = self._rereads.get(span.area) or self._remember(span.area)
         reread = by_place.get(place)
         if reread is None:
-            reread = by_place[place] = Reread(Area(*span.area), place, site, first_effects=self._effects)
+            reread = by_place[place] = Reread(Area(*span.area), place, site, self._effects)
             self._progress += 1
         elif line is not None and line is reread.line:
             self._count_hit(reread)
@@ -132,6 +132,9 @@ class Polls:
 
     def after_read(self, reread: Reread, content: bytes, target: Span | None, access: Access) -> None:
         self._last_read = reread
+        if reread.access is None:
+            reread.content, reread.target, reread.access = content, target, access
+            return
         if content != reread.content and reread.content:
             if reread in self._loop:
                 reread.note_changes(content)

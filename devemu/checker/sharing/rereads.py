@@ -1,25 +1,40 @@
 """What is remembered of a read of GM that a block may make again."""
 
-from dataclasses import field
+from collections.abc import Callable
 from itertools import islice
+from typing import Generic, TypeVar
 
 from devemu.aicore.addresses import DATA_BLOCK, Span
 from devemu.aicore.readings import Reading
 from devemu.checker.clocks import Access
 from devemu.checker.sharing.history import Area, Write
 from devemu.frames import Site
-from devemu.structures import dataclass
 
 Range = tuple[int, int]
+_T = TypeVar("_T")
 
 
-@dataclass(eq=False, slots=True)
+class _Empty(Generic[_T]):
+    """A container that is made when it is first asked for."""
+
+    def __init__(self, make: Callable[[], _T]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> _T:
+        made = self._make()
+        setattr(instance, self._name, made)
+        return made
+
+
 class Reread:
-    """It stands for all the reads of one area from one place in the program."""
+    """It stands for all the reads of one area from one place in the program.
 
-    area: Area
-    place: int
-    site: Site
+    Most are of a tile that is never read again, so each starts with no more than it must have.
+    """
+
     content: bytes = b""
     """What the last one got."""
     target: Span | None = None
@@ -37,8 +52,6 @@ class Reread:
     """The block's progress at the last one."""
     effects: int = 0
     """The block's effects at the last one."""
-    first_effects: int = 0
-    """The same when the repeats began."""
     first_number: int = 0
     """The number, on its pipe, of the read with which they began."""
     new_results: int = 0
@@ -47,32 +60,37 @@ class Reread:
     """The block's count of reads at the last one that went to GM."""
     path: int = 0
     """The block's path then."""
-    paths: set[int] = field(default_factory=set)
+    paths: _Empty[set[int]] = _Empty(set)
     """The ways by which the block has come back to it during the repeats."""
     next_look: int = 0
     """No write is looked for until the repeats or the hits have come to this."""
 
     has_news: bool = False
     """Whether the last one has found something new, after the block was shown a write."""
-    changed: dict[Range, tuple[bytes, bytes]] = field(default_factory=dict)
+    changed: _Empty[dict[Range, tuple[bytes, bytes]]] = _Empty(dict)
     """The bytes that have done so, with what they held before and after the last time."""
     access: Access | None = None
     """The last one."""
-    shown: list[Write] = field(default_factory=list)
-    uses: set[Area] = field(default_factory=set)
+    shown: _Empty[list[Write]] = _Empty(list)
+    uses: _Empty[set[Area]] = _Empty(set)
     """What instructions have read of the target during the repeats."""
-    looked_at: dict[Range, int] = field(default_factory=dict)
+    looked_at: _Empty[dict[Range, int]] = _Empty(dict)
     """The bytes in GM that those stand for."""
     looked_at_before: int = 0
     """How many of those were looked at before the last read."""
-    ever_used: set[Range] = field(default_factory=set)
+    ever_used: _Empty[set[Range]] = _Empty(set)
     """The bytes in GM that earlier uses stand for."""
-    first_looks: set[int] = field(default_factory=set)
+    first_looks: _Empty[set[int]] = _Empty(set)
     """The places that have read the area just before the repeats, or during them."""
-    places: set[int] = field(default_factory=set)
+    places: _Empty[set[int]] = _Empty(set)
     """The places whose reads of the area have proved to be waits along with it."""
-    readings: dict[tuple[int, bytes], Reading] = field(default_factory=dict)
+    readings: _Empty[dict[tuple[int, bytes], Reading]] = _Empty(dict)
     """By address and content: the scalars that the block has taken from it, once it has looked like a wait."""
+
+    def __init__(self, area: Area, place: int, site: Site, effects: int) -> None:
+        self.area, self.place, self.site = area, place, site
+        self.first_effects = effects
+        """The block's effects when the repeats began."""
 
     def source_of(self, span: Span) -> int | None:
         """Return the address in GM from which the last one has copied that element, if it has."""
