@@ -5,9 +5,12 @@ import sys
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Collection
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import devemu
+from devemu.diagnosis.reports import PrintLine
 from devemu.findings import UNCHECKED, DeviceWarning, Finding, harmless
 from devemu.frames import Site
 from devemu.host.device import Device, launcher_of
@@ -40,7 +43,7 @@ class Evidence:
         self._keeps_results = keeps_results
         self._first: list[tuple[int, str, Result]] = []
         self._last: deque[tuple[int, str, Result]] = deque(maxlen=_RESULTS_AT_EACH_END)
-        self._prints: deque[str] = deque(maxlen=_PRINTS_KEPT)
+        self._prints: list[PrintLine] = []
         self._printed = 0
         self._unfired: dict[Fault, str] = {}
         self._unissued: dict[str, None] = {}
@@ -74,7 +77,8 @@ class Evidence:
             elif finding.severity == "warning":
                 self._for_the_end[str(finding)] = None
         self._take_notes(result)
-        self._prints += result.prints
+        if latest := _last_of_each_core(result.prints):
+            self._prints = (self._prints + latest)[-max(_PRINTS_KEPT, len(latest)) :]
         self._printed += len(result.prints)
         if self._keeps_results:
             is_early = len(self._first) < _RESULTS_AT_EACH_END - result.ok  # the last place waits for a failure
@@ -143,6 +147,15 @@ class Evidence:
         if self.chip:
             stated |= {"profile": self.chip[0].name, "policy": self.chip[1]}
         return [(f"devemu.{name}", harmless(value)) for name, value in (stated | self.texts()).items()]
+
+
+def _last_of_each_core(prints: list[PrintLine]) -> list[PrintLine]:
+    """Give the cores equal shares of what is kept, and each at least a line: any can be the one that has failed."""
+    by_core = [list(lines) for _, lines in groupby(prints, attrgetter("core"))]
+    share = 1
+    while share < _PRINTS_KEPT and sum(min(share + 1, len(lines)) for lines in by_core) <= _PRINTS_KEPT:
+        share += 1
+    return [line for lines in by_core for line in lines[-share:]]
 
 
 def _callers_site() -> Site:

@@ -358,3 +358,26 @@ def test_the_manuals_ci_job_keeps_the_evidence_of_a_failure(suite):
     suite.repeat(testing["run"].replace("-n auto", "-n 2")).assert_outcomes(failed=2)
     kept = [each.name for each in (suite.path / keeping["with"]["path"]).rglob("*") if each.is_file()]
     assert sorted(kept) == sorted(["junit.xml", "coverage.xml", *["report.html", "trace.json", "device.log"] * 2])
+
+
+def test_a_failure_shows_the_last_print_of_each_core(suite):
+    suite.write(
+        "test_it.py",
+        """
+        import devemu
+
+        def step(number):
+            print("step", number)
+            assert number < 199
+
+        def test_chain(device):
+            graph, previous = devemu.Graph(), ()
+            for number in range(200):
+                previous = graph.add(step, number, core=("aiv", "aic")[number % 2], after=previous)
+            device.run(graph, block_dim=1)
+        """,
+    )
+    suite.run(SIM)
+    shown = {int(number) for number in re.findall(r"^core-\d+ step (\d+)$", suite.output, re.MULTILINE)}
+    assert {198, 199} <= shown
+    assert len(shown) <= 50
