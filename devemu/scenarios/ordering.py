@@ -8,6 +8,7 @@ from devemu.scenarios.trace import Event, Step
 
 _ACQUIRING = Order.ACQUIRE, Order.ACQ_REL, Order.SEQ_CST
 _RELEASING = Order.RELEASE, Order.ACQ_REL, Order.SEQ_CST
+_NOT_ATOMIC = Order.PLAIN, Order.PEEK, Order.BOOKKEEPING
 
 
 class Gap(NamedTuple):
@@ -53,6 +54,14 @@ def gaps_between(steps: Sequence[Step], stream_of: Sequence[int], first: int, se
             passed_on[at] = best.gaps if is_released else (*best.gaps, Gap(step, Order.RELEASE))
     found = told.get(steps[second][:2])
     return found.gaps if found else None
+
+
+def early_handover(steps: Sequence[Step], first: int, second: int) -> Step | None:
+    """Return the last atomic write before the first step, by its thread, that the second step's thread has read."""
+    reads = (at for at in range(second) if steps[at][:2] == steps[second][:2] and steps[at].reads)
+    seen = {source for at in reads if steps[at].order not in _NOT_ATOMIC for source in _sources(steps, at)}
+    own = [at for at in seen if at < first and steps[at][:2] == steps[first][:2]]
+    return steps[max(own)] if own else None
 
 
 def _sources(steps: Sequence[Step], at: int) -> Iterator[int]:

@@ -12,7 +12,7 @@ from devemu.findings import Finding
 from devemu.profile.units import show_duration
 from devemu.scenarios.heap import Heap
 from devemu.scenarios.library import Kind, Order, Result
-from devemu.scenarios.ordering import Gap, gaps_between
+from devemu.scenarios.ordering import Gap, early_handover, gaps_between
 from devemu.scenarios.threads import Node
 from devemu.scenarios.trace import Event, Step, Trace, Waiting, signed
 from devemu.text import count
@@ -84,8 +84,13 @@ class Teller:
         if agrees:
             why = "They agree on its value, so it is harmless on today's chips, though undefined in C++."
             return Finding("data-race", f"{headline}\n{why}", "warning")
-        gaps = gaps_between(self._steps, self._stream_of, first, second)
-        fix = self._fix(gaps) if gaps else "guard both with one lock, or make it a std::atomic"
+        fix = "guard both with one lock, or make it a std::atomic"
+        if gaps := gaps_between(self._steps, self._stream_of, first, second):
+            fix = self._fix(gaps)
+        elif self._at(one.node) != self._at(other.node) and (handover := early_handover(self._steps, first, second)):
+            write = f"the write of {self._name(handover.node.stop.field)}{self._at(handover.node)}"
+            access = f"the {_verb(one).removesuffix('s')}{self._at(one.node)}"
+            fix = f"if {write} is meant to hand it over, move {access} before that. Otherwise {fix}"
         return Finding("data-race", "\n".join([headline, *self.stale_steps(), f"Fix: {fix}."]))
 
     def _deadlock(self) -> Finding:

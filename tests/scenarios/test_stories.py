@@ -44,3 +44,28 @@ def test_a_thread_may_allocate_more_than_its_own_heap_holds(tmp_path):
         }""")
     (verdict,) = devemu.explore_scenarios(tmp_path / "large.cpp").scenarios
     assert (verdict.exhaustive, verdict.outcomes) == (True, [[9]])
+
+
+HANDOVER = """
+    #include <devemu/scenario.hpp>
+    #include <atomic>
+    DEVEMU_SCENARIO(slot) {
+        static int slot = 1;
+        static std::atomic<bool> is_free;
+        scenario.thread("consumer", [] {
+            FIRST
+            SECOND
+        });
+        scenario.thread("producer", [] { while (!is_free) {} slot = 2; });
+    }"""
+
+
+def test_a_race_with_an_access_after_its_handover_says_to_move_that_and_then_passes(tmp_path):
+    def findings(first, second):
+        (tmp_path / "slot.cpp").write_text(HANDOVER.replace("FIRST", first).replace("SECOND", second))
+        return devemu.explore_scenarios(tmp_path / "slot.cpp").findings
+
+    free, read = "is_free = true;", "devemu::outcome({slot});"
+    (race,) = findings(free, read)
+    assert re.search(r"write of is_free at \S+:8 is meant to hand it over, move the read at \S+:9 before", race.message)
+    assert not findings(read, free)
