@@ -218,7 +218,8 @@ class Pipes:
             headline = (
                 f"a wait for {_name(waiting.state.flag)} has no set that can reach it, so the core would deadlock"
             )
-            message = f"{headline}\n{quote_lines(waiting.site)}\nFix: set it on every path that waits for it."
+            fix = "set it on every path that waits for it. A wait in a loop's first turn needs a set before the loop"
+            message = f"{headline}\n{quote_lines(waiting.site)}\nFix: {fix}."
             self._reporter.complain("unpaired-flag", message, waiting.site)
             waiting.state.balance += 1
             self._fire(waiting.state, waiting.site)

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from devemu.diagnosis.allocation import Standing, Violation, agreed_schedulers, broken_rules, endless_wait, no_release
 from devemu.diagnosis.consequences import consequences, current_leaf, stuck_leaves
-from devemu.diagnosis.evidence import Evidence
+from devemu.diagnosis.evidence import Evidence, numbered
 from devemu.diagnosis.kernels import blocked_kernels, warnings
 from devemu.engines.base import Stop
 from devemu.findings import HOST_LIMIT, Finding, Status
@@ -239,7 +239,7 @@ def _overflows(evidence: Evidence) -> Iterator[Finding]:
         size = evidence.profile.runtime.print_buffer
         yield Finding(
             "print-overflow",
-            f"the print buffer ({show_size(size)}) overflowed on core {show_ids(overflows)}, "
+            f"the print buffer ({show_size(size)}) overflowed on {numbered('core', overflows)}, "
             f"and later prints of this launch were dropped; try runtime.print_buffer={show_size(2 * size)}",
             "warning",
         )
