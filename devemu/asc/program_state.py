@@ -16,7 +16,7 @@ from devemu.frames import live_users_frames
 from devemu.modelcheck.python.liveness import liveness_of
 from devemu.modelcheck.python.parts import ATOMS, OpaqueError, reader_of
 
-_MOST_PARTS = 1 << 14
+_MOST_PARTS = 18_000
 _KNOWN_BY_IDENTITY = (type, ModuleType, Block, Kernel)
 _DRAINING = frozenset(map(id, (all, any, list, max, min, next, set, sorted, sum, tuple)))
 """Whether one of these asks a generator for more depends only on what that has just yielded."""
