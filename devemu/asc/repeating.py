@@ -89,7 +89,7 @@ def repeatable(call: _Call, scalar_at: int | None = None, keyed: Collection[str]
         for each in given:
             kind = type(each)
             if kind in _ON_CHIP:
-                at = each._pointer
+                at = pointer_of(each)
                 if (extent := at.extent) is None:
                     parts += at.address, each.dtype.name, at.space
                 elif extent.taken_away or (is_pedantic and not extent.is_used):
